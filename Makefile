@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0
+# `make help` lists the targets. The work is done in scripts/brbe/.
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+
+# The user's text reaches the scripts in the environment, expanded by neither make nor a shell.
+VERBATIM := KERNEL TREE PATCH CONFIG PROG ARGS PERF_ARGS DIR VM_ARGS
+$(foreach name,$(VERBATIM),$(eval override export $(name) := $$(value $(name))))
+
+export BRBE_CACHE ?= $(HOME)/.cache/linux-brbe
+export PYTHONPATH := $(CURDIR)/scripts
+PYTHON := /usr/bin/python3
+BRBE := $(PYTHON) -m brbe
+CROSS_COMPILE := aarch64-linux-gnu-
+# This checkout's folder for the kernel's own makefiles, which cannot take a space in a path.
+OBJ := $(BRBE_CACHE)/obj/$(firstword $(shell pwd -P | cksum))
+
+FETCH_PACKAGES := python3 git xz-utils debian-archive-keyring dpkg-dev
+BUILD_PACKAGES := build-essential ccache gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
+	bc bison flex pahole libelf-dev libssl-dev zlib1g-dev \
+	ninja-build pkgconf python3-venv libglib2.0-dev libfdt-dev libattr1-dev
+# Each suite's rules.mk adds to these two.
+PACKAGES :=
+TESTS :=
+
+.PHONY: help
+help: ## List the targets
+	@grep -hE '^[a-z][^:=]*:.*## ' $(MAKEFILE_LIST) | sed 's/%/FLAVOUR/' | \
+		awk -F ':.*## ' '{ printf "  %-18s %s\n", $$1, $$2 }'
+
+.PHONY: kernel kernel-source headers mutant qemu rootfs shell
+kernel: kernel-source | build-packages ## Build build/Image
+	@$(BRBE) kernel
+kernel-%: FORCE | build-packages ## Build build/FLAVOUR/Image: unpatched, or a name in configs/
+	@$(BRBE) kernel $*
+mutant: | build-packages ## Build build/mutant/Image, with the diff PATCH=file on top
+	@$(BRBE) $@
+kernel-source: | fetch-packages
+	@$(BRBE) $@
+headers: kernel-source | build-packages
+	@$(BRBE) $@
+qemu: | build-packages ## Build the emulator
+	@$(BRBE) $@
+rootfs: | fetch-packages ## Unpack Debian for the emulated machine
+	@$(BRBE) $@
+shell: qemu kernel rootfs ## Open a shell in the emulated machine, with DIR=folder as /mnt
+	@mkdir -p build/share
+	@scripts/vm --no-icount --append quiet --share "$${DIR:-build/share}"
+
+.PHONY: series kernel-tree kernel-export qemu-tree qemu-export
+series: ## Write the mail-format patches to build/series
+kernel-tree: ## Make a kernel git tree with the series as commits (TREE=trees/linux)
+kernel-export: ## Write that tree's commits back to this checkout
+qemu-tree: ## Make a QEMU git tree with the model as commits (TREE=trees/qemu)
+qemu-export: ## Write that tree's commits back to this checkout
+series kernel-tree kernel-export qemu-tree qemu-export: | fetch-packages
+	@$(BRBE) $@
+
+include $(wildcard tests/*/rules.mk bench/rules.mk)
+
+.PHONY: fetch-packages build-packages packages FORCE
+fetch-packages:
+	@scripts/install-packages $(FETCH_PACKAGES)
+build-packages: fetch-packages $(if $(filter test% bench%,$(MAKECMDGOALS)),packages)
+	@scripts/install-packages $(BUILD_PACKAGES)
+packages: fetch-packages
+	@scripts/install-packages $(sort $(BUILD_PACKAGES) $(PACKAGES))

@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Debian's other suites and architectures, through an apt that leaves the system alone."""
+import platform
+from pathlib import Path
+
+from .steps import Failure, capture, step
+
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def mirror(suite: str) -> str:
+    """The mirror from which this machine takes its own suite of the same kind."""
+    own = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    if suite.endswith("-security"):
+        own += "-security"
+    found = capture(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)",
+                     f"Release: {own}", "Component: main"]).split()
+    if not found:
+        raise Failure(f"apt's sources have no entry for `{own} main` to take a mirror from")
+    return found[0]
+
+
+class Apt:
+    """Up-to-date lists of some suites, with no package installed."""
+
+    def __init__(self, work: Path, *suites: str, arch: str = "", sources: bool = False) -> None:
+        self.folder = work / "apt"
+        for name in "lists/partial", "archives/partial", "empty":
+            (self.folder / name).mkdir(parents=True)
+        (self.folder / "status").touch()
+        (self.folder / "sources.list").write_text("".join(
+            f"{'deb-src' if sources else 'deb'} [signed-by={KEYRING}] {mirror(suite)} {suite} main\n"
+            for suite in suites))
+        arch = arch or capture(["dpkg", "--print-architecture"]).strip()
+        settings = {
+            "Dir::Etc::sourcelist": self.folder / "sources.list",
+            "Dir::Etc::sourceparts": self.folder / "empty",
+            "Dir::Etc::preferencesparts": self.folder / "empty",
+            "Dir::State::lists": self.folder / "lists",
+            "Dir::State::status": self.folder / "status",
+            "Dir::Cache": self.folder,
+            "APT::Architecture": arch,
+            "APT::Architectures": arch,
+            "APT::Default-Release": "",
+            "APT::Sandbox::User": "root",
+            "Acquire::Languages": "none",
+            "Acquire::Retries": "3",
+            "Debug::NoLocking": "1",
+        }
+        self.options = [f"-o{name}={value}" for name, value in settings.items()]
+        self._get(f"reading the package lists of {', '.join(suites)}", "update", "--error-on=any")
+
+    def _get(self, what: str, *arguments: str) -> None:
+        step("fetch", what, ["apt-get", *self.options, *arguments], cwd=self.folder)
+
+    def names(self, prefix: str) -> list[str]:
+        return capture(["apt-cache", *self.options, "pkgnames", prefix]).split()
+
+    def unpack(self, package: str, into: Path) -> Path:
+        """Unpack one binary package without its dependencies."""
+        self._get(f"downloading {package}", "download", package)
+        (deb,) = self.folder.glob("*.deb")
+        capture(["dpkg-deb", "--extract", deb, into])
+        deb.unlink()
+        return into
+
+    def unpack_with_dependencies(self, packages: list[str], into: Path) -> Path:
+        self._get("downloading packages", "install", "--download-only", "--yes",
+                  "--no-install-recommends", *packages)
+        debs = sorted((self.folder / "archives").glob("*.deb"))
+        step("fetch", f"unpacking {len(debs)} packages",
+             ["sh", "-ec", 'for deb; do echo "${deb##*/}"; dpkg-deb -x "$deb" "$0"; done',
+              into, *debs])
+        return into
+
+    def download_source(self, package: str) -> Path:
+        """Download a source package and return its .dsc file."""
+        self._get(f"downloading the source of {package}", "source", "--download-only",
+                  "--only-source", package)
+        (dsc,) = self.folder.glob("*.dsc")
+        return dsc

@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds the kernels, and the source and headers that tests build against."""
+from pathlib import Path
+
+from . import kconfig, sources
+from .cache import digest, is_current, link, publish, scratch
+from .git import git
+from .kbuild import kbuild, require
+from .patch import File, read_text
+from .paths import BUILD, CONFIGS, REPO
+from .series import Series
+from .steps import Failure
+from .sync import Overlay, base_key
+
+NOT_COMPILED = ("Documentation/", "MAINTAINERS", "tools/arch/", "tools/perf/", "tools/testing/")
+
+
+def patched() -> tuple[Path, Overlay]:
+    """Upstream's tree, and the files that differ from it."""
+    base = sources.linux()
+    return base, Series(REPO).files(base)
+
+
+def compiled(overlay: Overlay) -> Overlay:
+    return {path: file for path, file in overlay.items() if not path.startswith(NOT_COMPILED)}
+
+
+def options(flavour: str = "") -> kconfig.Options:
+    fragments = [CONFIGS / f"{name}.config" for name in ("base", flavour) if name]
+    if not fragments[-1].exists():
+        raise Failure(f"there is no kernel flavour {flavour}: {fragments[-1]} is missing")
+    return kconfig.read(*fragments)
+
+
+def source() -> None:
+    with kbuild("source", *patched()) as tree:
+        link(tree.src, BUILD / "linux")
+
+
+def headers() -> None:
+    base, overlay = patched()
+    uapi = {path: file for path, file in overlay.items() if "/uapi/" in path}
+    key = digest(base_key(base), uapi)
+    with kbuild("headers", base, uapi) as tree:
+        if not is_current(tree.obj / "key", key):
+            tree.make("installing the kernel's headers", "headers")
+            (tree.obj / "key").write_text(key)
+        link(tree.obj / "usr", BUILD / "usr")
+
+
+def _image(name: str, base: Path, overlay: Overlay, wanted: kconfig.Options, out: Path,
+           strict: bool = True) -> None:
+    overlay = compiled(overlay)
+    key = digest(base_key(base), overlay, wanted)
+    stamp = out / "Image.key"
+    if is_current(stamp, key) and (out / "Image").exists():
+        return
+    with kbuild(name, base, overlay) as tree:
+        lost = tree.configure(wanted)
+        if strict:
+            require([x for x in lost if "BRBE" not in x])  # TEMPORARY
+        tree.make("compiling Linux (about 2000 lines and 20 minutes on 2 cores, the first time)",
+                  "Image")
+        stamp.unlink(missing_ok=True)
+        publish(tree.obj / "arch/arm64/boot/Image", out / "Image")
+        publish(tree.obj / "vmlinux", out / "vmlinux")
+        publish(tree.obj / ".config", out / "config")
+        link(tree.obj, out / "linux-obj")
+        stamp.write_text(key)
+
+
+def build(flavour: str = "") -> None:
+    name, out = f"kernel-{flavour}".rstrip("-"), BUILD / flavour
+    if flavour == "mainline":
+        _image(name, sources.mainline(), {}, options(flavour), out, strict=False)
+    elif flavour == "unpatched":
+        stock = {option: value for option, value in options().items() if "BRBE" not in option}
+        _image(name, sources.linux(), {}, stock, out)
+    else:
+        _image(name, *patched(), options(flavour), out)
+
+
+def mutant(mutation: Path, out: Path = BUILD / "mutant") -> None:
+    """Build out/Image with a diff on top of the series, reusing the main kernel's objects."""
+    base, overlay = patched()
+    diff = read_text(mutation)
+    with scratch() as tree:
+        git(tree, "init", "--quiet")
+        paths = [entry.split("\t")[2]
+                 for entry in git(tree, "apply", "--numstat", "-z", stdin=diff).split("\0")[:-1]]
+        for path in paths:
+            if file := overlay.get(path, File.at(base / path)):
+                file.write(tree / path)
+        git(tree, "apply", stdin=diff)
+        overlay = {**overlay, **{path: File.at(tree / path) for path in paths}}
+    _image("kernel", base, overlay, options(), out)

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The emulated machine's root: Debian 13 for arm64, unpacked and never configured."""
+from pathlib import Path
+
+from .apt import Apt
+from .cache import digest, link, once
+from .patch import File
+from .paths import BUILD, CONFIGS, REPO
+
+# What the packages' own installation scripts would have made.
+FILES = {
+    "etc/passwd": "root:x:0:0::/root:/bin/bash\nnobody:x:65534:65534::/tmp:/bin/sh\n",
+    "etc/group": "root:x:0:\nnogroup:x:65534:\n",
+}
+LINKS = {"usr/bin/awk": "mawk", "usr/bin/which": "which.debianutils"}
+
+
+def build() -> None:
+    packages = sorted({word for line in (CONFIGS / "rootfs.packages").read_text().splitlines()
+                       for word in line.partition("#")[0].split()})
+    init = File.read(REPO / "scripts/guest/init")
+
+    def make(work: Path) -> Path:
+        root = Apt(work, "trixie", arch="arm64").unpack_with_dependencies(packages, work / "root")
+        for path, text in FILES.items():
+            (root / path).write_text(text)
+        for path, target in LINKS.items():
+            (root / path).symlink_to(target)
+        (root / "mnt").mkdir(exist_ok=True)
+        init.write(root / "init")
+        return root
+
+    link(once(f"rootfs/{digest(packages, init, FILES, LINKS)}", make), BUILD / "rootfs")

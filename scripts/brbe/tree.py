@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Gives a contributor a git tree with the series as commits."""
+from pathlib import Path
+
+from . import export, mail
+from .cache import once, scratch
+from .git import commit_base, git, identity
+from .series import Series
+from .steps import Failure, capture, say
+from .sync import base_key
+
+
+def _repository(base: Path) -> Path:
+    def make(work: Path) -> Path:
+        capture(["cp", "--archive", "--link", base, work / "tree"])
+        commit_base(work / "tree")
+        return work / "tree/.git"
+    return once(f"git/{base.name}-{base_key(base)}", make)
+
+
+def create(root: Path, base: Path, tree: Path) -> None:
+    if tree.exists() and any(tree.iterdir()):
+        raise Failure(f"{tree} is not empty; remove it, or name another with TREE=path")
+    before = export.stored_state(root)
+    series = Series(root)
+    say(f"[tree] making {tree} (a minute or two)")
+    with scratch() as work:
+        mails = mail.write(series, base, work / "mails")
+        git(work, "clone", "--quiet", _repository(base), tree)
+        git(tree, "remote", "remove", "origin")
+        if mails:
+            first = next(iter(series.patches.values()))
+            git(tree, "am", "--quiet", "--keep-cr", "--keep-non-patch", *mails,
+                **identity(first.author, first.date))
+    export.remember(tree, before)
+    say(f"[tree] {len(mails)} commits follow the tag brbe-base")

@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The command-line options that describe a machine."""
+import argparse
+from dataclasses import fields
+from pathlib import Path
+
+from .vm import MODES, Machine
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--kernel", type=Path, metavar="IMAGE", help="default: build/Image")
+    add("--qemu", type=Path, metavar="PROGRAM", help="default: build/qemu-system-aarch64")
+    add("--cpu", metavar="PROP=VAL,...", help="properties of the CPU, such as brbe-records=32")
+    add("--smp", type=int, metavar="N", help="number of CPUs (default: 1)")
+    add("--memory", metavar="SIZE", help="default: 2G")
+    add("--mode", choices=MODES, help="how the kernel uses EL2 (default: vhe)")
+    add("--append", metavar="ARGS", help="more for the kernel's command line")
+    add("--no-icount", dest="icount", action="store_false",
+        help="follow the host's clock; there is then no `instructions` event")
+    add("--qemu-arg", dest="qemu_args", action="append", metavar="ARG", help="passed to QEMU")
+    add("--timeout", type=float, metavar="SECONDS")
+    add("--log", type=Path, metavar="FILE", help="keep the console's output")
+
+
+def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """argparse would mistake the value in `--qemu-arg -plugin` for an option."""
+    joined = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            joined += [word, *rest]
+        else:
+            joined.append(f"{word}={next(rest, '')}" if word == "--qemu-arg" else word)
+    return parser.parse_args(joined)
+
+
+def machine(arguments: argparse.Namespace) -> Machine:
+    given = {field.name: getattr(arguments, field.name, None) for field in fields(Machine)}
+    return Machine(**{name: value for name, value in given.items() if value is not None})
