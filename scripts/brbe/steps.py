@@ -38,10 +38,10 @@ def tail(text: str, lines: int = 30) -> str:
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Our own make's flags and variables must not reach the builds below it."""
-    ours = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES")
-    kept = {name: value for name, value in os.environ.items() if name not in ours}
-    return {**kept, "LC_ALL": "C.UTF-8", **(extra or {})}
+    """Neither our own make's flags nor the locale, which ccache hashes, may reach a build."""
+    dropped = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "LANGUAGE", "LC_")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    return {**kept, "LANG": "C.UTF-8", **(extra or {})}
 
 
 def capture(command: Command, cwd: Path | None = None, stdin: str = "",
