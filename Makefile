@@ -6,8 +6,9 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
 # The user's text reaches the scripts in the environment, expanded by neither make nor a shell.
-VERBATIM := KERNEL TREE PATCH CONFIG PROG ARGS PERF_ARGS DIR VM_ARGS
-$(foreach name,$(VERBATIM),$(eval override export $(name) := $$(value $(name))))
+VERBATIM := KERNEL TREE PATCH CONFIG DIR PROG ARGS PERF_ARGS OUT LIBS STDIN
+$(foreach name,$(VERBATIM),$(if $(value $(name)), \
+	$(eval override export $(name) := $$(value $(name)))))
 
 export BRBE_CACHE ?= $(HOME)/.cache/linux-brbe
 export PYTHONPATH := $(CURDIR)/scripts
@@ -21,6 +22,10 @@ FETCH_PACKAGES := python3 git xz-utils debian-archive-keyring dpkg-dev
 BUILD_PACKAGES := build-essential ccache gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
 	bc bison flex pahole libelf-dev libssl-dev zlib1g-dev \
 	ninja-build pkgconf python3-venv libglib2.0-dev libfdt-dev libattr1-dev
+DEB_PACKAGES := debhelper kmod cpio rsync
+LINT_PACKAGES := flake8 mypy shellcheck perl
+# Debian 12's perf brings most of the libraries that the backported one needs.
+PERF_PACKAGES := linux-perf libtraceevent1 libdebuginfod1
 # Each suite's rules.mk adds to these two.
 PACKAGES :=
 TESTS :=
@@ -29,6 +34,17 @@ TESTS :=
 help: ## List the targets
 	@grep -hE '^[a-z][^:=]*:.*## ' $(MAKEFILE_LIST) | sed 's/%/FLAVOUR/' | \
 		awk -F ':.*## ' '{ printf "  %-18s %s\n", $$1, $$2 }'
+
+.PHONY: demo profile host-perf
+demo: qemu kernel rootfs ## Build all, boot it, and profile a program with perf record -b
+	@scripts/demo
+profile: qemu kernel rootfs host-perf ## Profile PROG=arm64-program ARGS='...' (docs/profile.md)
+	@scripts/profile --args="$$ARGS" --perf-args="$$PERF_ARGS" --output="$${OUT:-perf.data}" \
+		--directory="$${DIR:-.}" $${LIBS:+"--libraries=$$LIBS"} $${STDIN:+"--stdin=$$STDIN"} \
+		-- "$${PROG:?name the program with PROG=path}"
+host-perf: | fetch-packages ## Fetch build/bin/perf, which reads the profiles on this machine
+	@scripts/install-packages $(PERF_PACKAGES)
+	@$(BRBE) $@
 
 .PHONY: kernel kernel-source headers mutant qemu rootfs shell
 kernel: kernel-source | build-packages ## Build build/Image
@@ -49,16 +65,30 @@ shell: qemu kernel rootfs ## Open a shell in the emulated machine, with DIR=fold
 	@mkdir -p build/share
 	@scripts/vm --no-icount --append quiet --share "$${DIR:-build/share}"
 
-.PHONY: series kernel-tree kernel-export qemu-tree qemu-export
+.PHONY: series apply dist deb kernel-tree kernel-export qemu-tree qemu-export
 series: ## Write the mail-format patches to build/series
+apply: ## Apply the series to your own tree, KERNEL=path
+dist: ## Make a tarball of the series that needs no checkout
 kernel-tree: ## Make a kernel git tree with the series as commits (TREE=trees/linux)
 kernel-export: ## Write that tree's commits back to this checkout
 qemu-tree: ## Make a QEMU git tree with the model as commits (TREE=trees/qemu)
 qemu-export: ## Write that tree's commits back to this checkout
-series kernel-tree kernel-export qemu-tree qemu-export: | fetch-packages
+series apply dist kernel-tree kernel-export qemu-tree qemu-export: | fetch-packages
+	@$(BRBE) $@
+deb: | build-packages ## Build an arm64 kernel package, from our config or CONFIG=path
+	@scripts/install-packages $(DEB_PACKAGES)
 	@$(BRBE) $@
 
 include $(wildcard tests/*/rules.mk bench/rules.mk)
+
+.PHONY: test lint clean
+test: qemu kernel headers rootfs ## Run the quick suites, two at a time
+	@$(BRBE) suites $(TESTS)
+lint: | fetch-packages ## Run flake8, mypy, shellcheck and checkpatch
+	@scripts/install-packages $(LINT_PACKAGES)
+	@$(BRBE) $@
+clean: ## Remove build/; the cache stays
+	rm -rf build "$(OBJ)"
 
 .PHONY: fetch-packages build-packages packages FORCE
 fetch-packages:

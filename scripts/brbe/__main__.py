@@ -1,42 +1,50 @@
 # SPDX-License-Identifier: GPL-2.0
 """The Makefile's way in: python3 -m brbe TARGET [ARGUMENT]. Variables come in the environment."""
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import export, kernel, mail, qemu, rootfs, sources, tree
-from .paths import BUILD, REPO
+from . import apply, export, kernel, lint, mail, package, qemu, rootfs, sources, suites, tree
+from .cache import link, locked
+from .paths import BUILD, REPO, from_variable
 from .series import Series
 from .steps import Failure, exit_with, say
 
 
-def path(variable: str, default: Path | None = None) -> Path:
-    if value := os.environ.get(variable):
-        return Path(value).expanduser().resolve()
-    if default is None:
-        raise Failure(f"this target needs {variable}=path")
-    return default
+def required(variable: str) -> Path:
+    if path := from_variable(variable):
+        return path
+    raise Failure(f"this target needs {variable}=path")
+
+
+def git_tree(name: str) -> Path:
+    return from_variable("TREE") or REPO / "trees" / name
 
 
 def series() -> None:
-    mails = mail.write(Series(REPO), sources.linux(), BUILD / "series")
+    with locked(BUILD / "series"):
+        mails = mail.write(Series(REPO), kernel.upstream(), BUILD / "series")
     say(f"[series] {len(mails)} patches are in build/series")
 
 
-LINUX_TREE, QEMU_TREE = REPO / "trees/linux", REPO / "trees/qemu"
 TARGETS: dict[str, Callable[..., int | None]] = {
+    "apply": lambda: apply.apply(Series(REPO), required("KERNEL")),
+    "deb": lambda: say(f"[deb] {package.deb(from_variable('CONFIG'))}"),
+    "dist": lambda: say(f"[dist] {package.dist()}"),
     "headers": kernel.headers,
+    "host-perf": lambda: link(sources.backport("linux-perf") / "usr/bin/perf", BUILD / "bin/perf"),
     "kernel": kernel.build,
+    "kernel-export": lambda: export.export(REPO, git_tree("linux")),
     "kernel-source": kernel.source,
-    "kernel-tree": lambda: tree.create(REPO, sources.linux(), path("TREE", LINUX_TREE)),
-    "kernel-export": lambda: export.export(REPO, path("TREE", LINUX_TREE)),
-    "mutant": lambda: kernel.mutant(path("PATCH")),
+    "kernel-tree": lambda: tree.create(REPO, *kernel.unpatched(), git_tree("linux")),
+    "lint": lint.run,
+    "mutant": lambda: kernel.mutant(required("PATCH")),
     "qemu": qemu.build,
-    "qemu-tree": lambda: tree.create(REPO / "qemu", sources.qemu(), path("TREE", QEMU_TREE)),
-    "qemu-export": lambda: export.export(REPO / "qemu", path("TREE", QEMU_TREE)),
+    "qemu-export": lambda: export.export(REPO / "qemu", git_tree("qemu")),
+    "qemu-tree": lambda: tree.create(REPO / "qemu", sources.qemu(), {}, git_tree("qemu")),
     "rootfs": rootfs.build,
     "series": series,
+    "suites": suites.run,
 }
 
 exit_with(lambda: TARGETS[sys.argv[1]](*sys.argv[2:]))

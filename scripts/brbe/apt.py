@@ -28,9 +28,9 @@ class Apt:
         for name in "lists/partial", "archives/partial", "empty":
             (self.folder / name).mkdir(parents=True)
         (self.folder / "status").touch()
+        kind = "deb-src" if sources else "deb"
         (self.folder / "sources.list").write_text("".join(
-            f"{'deb-src' if sources else 'deb'} [signed-by={KEYRING}] {mirror(suite)} {suite} main\n"
-            for suite in suites))
+            f"{kind} [signed-by={KEYRING}] {mirror(suite)} {suite} main\n" for suite in suites))
         arch = arch or capture(["dpkg", "--print-architecture"]).strip()
         settings = {
             "Dir::Etc::sourcelist": self.folder / "sources.list",

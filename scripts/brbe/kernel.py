@@ -2,12 +2,12 @@
 """Builds the kernels, and the source and headers that tests build against."""
 from pathlib import Path
 
-from . import kconfig, sources
+from . import kconfig, sources, usertree
 from .cache import digest, is_current, link, publish, scratch
 from .git import git
 from .kbuild import kbuild, require
 from .patch import File, read_text
-from .paths import BUILD, CONFIGS, REPO
+from .paths import BUILD, CONFIGS, REPO, from_variable
 from .series import Series
 from .steps import Failure
 from .sync import Overlay, base_key
@@ -15,10 +15,25 @@ from .sync import Overlay, base_key
 NOT_COMPILED = ("Documentation/", "MAINTAINERS", "tools/arch/", "tools/perf/", "tools/testing/")
 
 
+def upstream() -> Path:
+    """The tree that the series goes on: the user's, or else Debian's."""
+    if tree := from_variable("KERNEL"):
+        usertree.check_version(tree)
+        return tree
+    return sources.linux()
+
+
+def unpatched() -> tuple[Path, Overlay]:
+    """That tree, as one in the cache and the files that differ from it."""
+    return usertree.snapshot(upstream()) if from_variable("KERNEL") else (upstream(), {})
+
+
 def patched() -> tuple[Path, Overlay]:
-    """Upstream's tree, and the files that differ from it."""
-    base = sources.linux()
-    return base, Series(REPO).files(base)
+    """The same with the series. A tree that has it already is taken as it is."""
+    series, tree = Series(REPO), upstream()
+    files = {} if usertree.has_series(tree, series) else series.files(tree)
+    base, overlay = unpatched()
+    return base, {**overlay, **files}
 
 
 def compiled(overlay: Overlay) -> Overlay:
@@ -75,7 +90,7 @@ def build(flavour: str = "") -> None:
         _image(name, sources.mainline(), {}, options(flavour), out, strict=False)
     elif flavour == "unpatched":
         stock = {option: value for option, value in options().items() if "BRBE" not in option}
-        _image(name, sources.linux(), {}, stock, out)
+        _image(name, *unpatched(), stock, out)
     else:
         _image(name, *patched(), options(flavour), out)
 

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from .cache import locked, scratch
+from .cache import scratch
 from .git import BASE_TAG, git, identity
 from .patch import read_text
 from .series import Series
@@ -24,9 +24,9 @@ def write(series: Series, base: Path, out: Path) -> list[Path]:
             _write_cover(mails / "0000-cover-letter.patch", series.root / "patches" / COVER)
         names = sorted(path.name for path in mails.glob("*.patch"))
         (mails / "series").write_text("".join(f"{name}\n" for name in names))
-        with locked(out):
-            shutil.rmtree(out, ignore_errors=True)
-            shutil.move(mails, out)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.move(mails, out)
     return [out / name for name in names]
 
 

@@ -4,8 +4,7 @@ import shutil
 
 from . import sources
 from .cache import ccache_environment, digest, is_current, link, locked, publish
-from .patch import File
-from .paths import BUILD, CACHE, CONFIGS, REPO
+from .paths import BUILD, CACHE, REPO
 from .series import Series
 from .steps import JOBS, step
 from .sync import base_key, sync
@@ -23,7 +22,6 @@ CONFIGURE = [
 def build() -> None:
     base = sources.qemu()
     overlay = Series(REPO / "qemu").files(base)
-    overlay["configs/devices/aarch64-softmmu/brbe.mak"] = File.read(CONFIGS / "qemu-devices.mak")
     key = digest(base_key(base), overlay, CONFIGURE)
     stamp = BUILD / "qemu.key"
     if is_current(stamp, key) and (BUILD / PROGRAM).exists():

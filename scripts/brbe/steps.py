@@ -2,6 +2,7 @@
 """Runs other programs, and explains their failures."""
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -20,6 +21,8 @@ class Failure(Exception):
 
 def exit_with(main: Callable[[], int | None], failure_status: int = 1) -> None:
     """Run a script's main function, with no traceback for the user's own errors."""
+    # Unwind on SIGTERM too, so that QEMU does not outlive us.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(main())
     except (Failure, OSError) as error:
@@ -55,10 +58,14 @@ def capture(command: Command, cwd: Path | None = None, stdin: str = "",
     return done.stdout.decode(errors="surrogateescape")
 
 
+def log_of(name: str) -> Path:
+    return BUILD / "logs" / f"{name}.log"
+
+
 def step(name: str, what: str, command: Command, cwd: Path | None = None,
          env: Mapping[str, str] | None = None) -> str:
-    """Run a slow command with its output in build/logs/NAME.log, and return that output."""
-    log = BUILD / "logs" / f"{name}.log"
+    """Run a slow command with its output in a log, and return that output."""
+    log = log_of(name)
     log.parent.mkdir(parents=True, exist_ok=True)
     say(f"[{name}] {what}")
     start = time.monotonic()

@@ -3,30 +3,31 @@
 from pathlib import Path
 
 from . import export, mail
-from .cache import once, scratch
+from .cache import digest, once, scratch
 from .git import commit_base, git, identity
 from .series import Series
-from .steps import Failure, capture, say
-from .sync import base_key
+from .steps import Failure, say
+from .sync import Overlay, base_key, sync
 
 
-def _repository(base: Path) -> Path:
+def _repository(base: Path, overlay: Overlay) -> Path:
     def make(work: Path) -> Path:
-        capture(["cp", "--archive", "--link", base, work / "tree"])
-        commit_base(work / "tree")
-        return work / "tree/.git"
-    return once(f"git/{base.name}-{base_key(base)}", make)
+        src = sync(base, overlay, work / "tree")
+        commit_base(src)
+        return src / ".git"
+    return once(f"git/{base.name}-{digest(base_key(base), overlay)}", make)
 
 
-def create(root: Path, base: Path, tree: Path) -> None:
+def create(root: Path, base: Path, overlay: Overlay, tree: Path) -> None:
     if tree.exists() and any(tree.iterdir()):
         raise Failure(f"{tree} is not empty; remove it, or name another with TREE=path")
     before = export.stored_state(root)
     series = Series(root)
     say(f"[tree] making {tree} (a minute or two)")
     with scratch() as work:
-        mails = mail.write(series, base, work / "mails")
-        git(work, "clone", "--quiet", _repository(base), tree)
+        mails = mail.write(series, sync(base, overlay, work / "base") if overlay else base,
+                           work / "mails")
+        git(work, "clone", "--quiet", _repository(base, overlay), tree)
         git(tree, "remote", "remove", "origin")
         if mails:
             first = next(iter(series.patches.values()))

@@ -120,9 +120,9 @@ class Machine:
             "-append", "console=ttyAMA0 panic=-1 root=root rootfstype=9p ro init=/init "
                        f"rootflags=trans=virtio,cache=loose,msize=512000 {MODES[self.mode]} "
                        + self.append,
-            *_export("root", root, ",readonly=on"),
-            *_export("job", job),
-            *_export("share", self.share or job / "share"),
+            *export("root", root, ",readonly=on"),
+            *export("job", job),
+            *export("share", self.share or job / "share"),
             *self.qemu_args,
         ]
 
@@ -144,7 +144,8 @@ def _escape(path: Path) -> str:
     return str(path.resolve()).replace(",", ",,")
 
 
-def _export(tag: str, folder: Path, more: str = "") -> list[str]:
+def export(tag: str, folder: Path, more: str = "") -> list[str]:
+    """QEMU's options that offer a folder to the machine over 9p."""
     return ["-fsdev", f"local,id={tag},path={_escape(folder)},security_model=none,"
                       f"multidevs=remap{more}",
             "-device", f"virtio-9p-device,fsdev={tag},mount_tag={tag}"]

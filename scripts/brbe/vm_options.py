@@ -6,11 +6,17 @@ from pathlib import Path
 
 from .vm import MODES, Machine
 
+DASHED = ("--qemu-arg", "--perf-args", "--args")
 
-def add_to(parser: argparse.ArgumentParser) -> None:
+
+def _absolute(text: str) -> Path:
+    return Path(text).absolute()
+
+
+def add_to(parser: argparse._ActionsContainer) -> None:
     add = parser.add_argument
-    add("--kernel", type=Path, metavar="IMAGE", help="default: build/Image")
-    add("--qemu", type=Path, metavar="PROGRAM", help="default: build/qemu-system-aarch64")
+    add("--kernel", type=_absolute, metavar="IMAGE", help="default: build/Image")
+    add("--qemu", type=_absolute, metavar="PROGRAM", help="default: build/qemu-system-aarch64")
     add("--cpu", metavar="PROP=VAL,...", help="properties of the CPU, such as brbe-records=32")
     add("--smp", type=int, metavar="N", help="number of CPUs (default: 1)")
     add("--memory", metavar="SIZE", help="default: 2G")
@@ -20,7 +26,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
         help="follow the host's clock; there is then no `instructions` event")
     add("--qemu-arg", dest="qemu_args", action="append", metavar="ARG", help="passed to QEMU")
     add("--timeout", type=float, metavar="SECONDS")
-    add("--log", type=Path, metavar="FILE", help="keep the console's output")
+    add("--log", type=_absolute, metavar="FILE", help="keep the console's output")
 
 
 def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
@@ -31,7 +37,7 @@ def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespa
         if word == "--":
             joined += [word, *rest]
         else:
-            joined.append(f"{word}={next(rest, '')}" if word == "--qemu-arg" else word)
+            joined.append(f"{word}={next(rest, '')}" if word in DASHED else word)
     return parser.parse_args(joined)
 
 

@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs the linters over the repository and over both series."""
+import re
+import subprocess
+from fnmatch import fnmatch
+from pathlib import Path
+
+from . import kernel, mail, sources, tap
+from .cache import scratch
+from .paths import CONFIGS, REPO
+from .series import Series
+from .steps import Failure, capture, environment
+
+KERNEL_FOLDERS = ("Documentation/", "arch/", "drivers/", "include/", "kernel/", "tools/", "virt/")
+
+
+def _files() -> list[str]:
+    listed = capture(["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], REPO)
+    return [path for path in listed.split("\0") if (REPO / path).is_file()]
+
+
+def _written_in(suffix: str, interpreter: bytes) -> list[str]:
+    return [path for path in _files() if path.endswith(suffix)
+            or re.match(rb"#!.*\b" + interpreter + rb"\b", (REPO / path).read_bytes())]
+
+
+def _complaints(command: list[str | Path], cwd: Path = REPO) -> str:
+    """All that a linter says, if it is not content."""
+    done = subprocess.run(command, cwd=cwd, env=environment(), text=True,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return (done.stdout or f"{command[0]} failed") if done.returncode else ""
+
+
+def _require_none(complaints: str) -> None:
+    if complaints:
+        raise Failure(complaints)
+
+
+def unexcused(report: str, exceptions: str) -> str:
+    """The lines of checkpatch's report that no `TYPE file-pattern reason` line covers."""
+    excused = re.findall(r"^([A-Z0-9_]+)\s+(\S+)\s+\S", exceptions, re.MULTILINE)
+    return "".join(
+        line for line in report.splitlines(keepends=True)
+        if not any(fnmatch(line.partition(":")[0], pattern) and f":{kind}: " in line
+                   for kind, pattern in excused))
+
+
+def _checkpatch(root: Path, base: Path, *options: str) -> None:
+    exceptions = (CONFIGS / "checkpatch.exceptions").read_text()
+    report = ""
+    with scratch() as work:
+        for path in mail.write(Series(root), base, work / "mails"):
+            said = _complaints(["perl", "scripts/checkpatch.pl", "--terse", "--no-summary",
+                                *options, path], base)
+            if said := unexcused(said.replace(f"{path.parent}/", ""), exceptions):
+                report += f"In {path.name}:\n{said}"
+    _require_none(report)
+
+
+def _ownership() -> None:
+    owned = {*Series(REPO).new_files, *(f"qemu/{path}" for path in Series(REPO / "qemu").new_files)}
+    _require_none("\n".join(
+        f"no patch has the line New-file: {path.removeprefix('qemu/')}" for path in _files()
+        if path.startswith((*KERNEL_FOLDERS, "qemu/")) and not path.startswith("qemu/patches/")
+        and path not in owned))
+
+
+def run() -> int:
+    python = _written_in(".py", b"python3")
+    typed = [path for path in python if not path.startswith("tests/")]
+    return tap.run({
+        "flake8": lambda: _require_none(_complaints(["flake8", *python])),
+        "mypy": lambda: _require_none(_complaints(
+            ["mypy", "--strict", "--scripts-are-modules", *typed])),
+        "shellcheck": lambda: _require_none(_complaints(
+            ["shellcheck", "--format=gcc", *_written_in(".sh", b"(ba)?sh")])),
+        "every new file belongs to a patch": _ownership,
+        "checkpatch, Linux": lambda: _checkpatch(
+            REPO, kernel.upstream(), "--strict", "--show-types", "--showfile"),
+        "checkpatch, QEMU": lambda: _checkpatch(REPO / "qemu", sources.qemu()),
+    })

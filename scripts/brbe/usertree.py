@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A kernel tree that the user names with KERNEL=path."""
+import os
+import re
+from pathlib import Path
+
+from .cache import digest, once
+from .git import git
+from .patch import File
+from .series import Series
+from .steps import Failure, capture, say
+from .sync import Overlay
+
+
+def check_version(tree: Path) -> None:
+    makefile = tree / "Makefile"
+    version = makefile.is_file() and re.search(
+        r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)\nSUBLEVEL = (\d+)$",
+        makefile.read_text(errors="replace"), re.MULTILINE)
+    if not version:
+        raise Failure(f"{tree} is not the top of a Linux source tree")
+    if version.group(1, 2) != ("6", "12"):
+        raise Failure(f"{tree} is Linux {'.'.join(version.groups())}; the series is for 6.12.y")
+
+
+def is_git(tree: Path) -> bool:
+    return (tree / ".git").exists()
+
+
+def has_series(tree: Path, series: Series) -> bool:
+    return bool(series.new_files) and all((tree / path).exists() for path in series.new_files)
+
+
+def _walk(tree: Path) -> list[str]:
+    return capture(["find", ".", "!", "-type", "d", "-printf", r"%P\0"], tree).split("\0")[:-1]
+
+
+def _sources(tree: Path) -> list[str]:
+    if is_git(tree):
+        listed = git(tree, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return [path for path in listed.split("\0")[:-1] if os.path.lexists(tree / path)]
+    if (tree / "include/config").exists():
+        raise Failure(f"{tree} holds a build; save its .config and run `make mrproper` there")
+    return [path for path in _walk(tree) if path != ".config"]
+
+
+def _stamps(tree: Path, paths: list[str]) -> set[tuple[str, int, int]]:
+    return {(path, status.st_size, status.st_mtime_ns)
+            for path in paths for status in [os.lstat(f"{tree}/{path}")]}
+
+
+def snapshot(tree: Path) -> tuple[Path, Overlay]:
+    """A copy in the cache, where kbuild can work, and the files that changed since it was made."""
+    paths = _sources(tree)
+
+    def make(work: Path) -> Path:
+        say(f"[fetch] copying {tree}")
+        (work / "tree").mkdir()
+        capture(["xargs", "-0r", "cp", "--parents", "--no-dereference",
+                 "--preserve=mode,timestamps", "-t", work / "tree", "--"],
+                tree, stdin="\0".join(paths))
+        return work / "tree"
+
+    copy = once(f"sources/user-{digest(str(tree))}", make)
+    changed = {stamp[0] for stamp in _stamps(tree, paths) ^ _stamps(copy, _walk(copy))}
+    return copy, {path: File.at(tree / path) for path in sorted(changed)}
