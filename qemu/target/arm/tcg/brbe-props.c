@@ -10,6 +10,7 @@
 #include "qapi/error.h"
 #include "qapi/visitor.h"
 #include "exec/translation-block.h"
+#include "migration/blocker.h"
 #include "cpu.h"
 #include "brbe-internal.h"
 
@@ -107,6 +108,18 @@ static bool check_config(BRBEConfig *cfg, int cpu_index, Error **errp)
     return apply_records_per_cpu(cfg, cpu_index, errp);
 }
 
+static bool block_migration(Error **errp)
+{
+    static Error *blocker;
+
+    if (blocker) {
+        return true;
+    }
+    error_setg(&blocker, "The branch record buffer cannot be migrated; "
+               "use the CPU property brbe-records=0");
+    return migrate_add_blocker(&blocker, errp) == 0;
+}
+
 bool arm_brbe_realize(ARMCPU *cpu, Error **errp)
 {
     int cpu_index = CPU(cpu)->cpu_index;
@@ -121,6 +134,9 @@ bool arm_brbe_realize(ARMCPU *cpu, Error **errp)
     }
     if (!arm_feature(&cpu->env, ARM_FEATURE_AARCH64)) {
         s->cfg.records = 0;
+    }
+    if (brbe_present(s) && !block_migration(errp)) {
+        return false;
     }
 
     isar->id_aa64dfr0 = FIELD_DP64(isar->id_aa64dfr0, ID_AA64DFR0, BRBE,
