@@ -100,6 +100,34 @@ TEST(boot, counters_leave_out_other_cpus)
 	EXPECT_RANGE(mrs("pmevcntr1_el0"), 100, 100000);
 }
 
+static void overflow_often(void)
+{
+	msr(BRBCR_EL1, FZP | TS_PHYSICAL);
+	for (int period = 1000; period < 1100; period++) {
+		start_counter(INST_RETIRED | PMU_EL2, 0);
+		msr(BRBFCR, F_DIRCALL);
+		invalidate();
+		asm volatile("msr " BRBCR_EL2 ", %0\n isb\n msr pmevcntr0_el0, %1\n"
+			     ".rept 1100\n bl .+4\n .endr\n msr " BRBCR_EL2 ", xzr\n isb\n"
+			     "adr %0, . - 8 - 4 * 1100"
+			     : "=r" (x[0]) : "r" (-(long)period), "0" (EXBRE) : "x30");
+		EXPECT(record(0).tgt, x[0] + 4 * period);
+	}
+	__atomic_store_n(&visits, 1, __ATOMIC_RELEASE);
+}
+
+TEST(boot, freeze_is_on_time_beside_a_busy_cpu)
+{
+	u64 start = mrs("cntpct_el0");
+
+	visits = 0;
+	EXPECT(psci(CPU_ON, 1, (u64)secondary_entry, (u64)overflow_often), 0);
+	while (!__atomic_load_n(&visits, __ATOMIC_ACQUIRE))
+		;
+	/* The other CPU needs about 100,000 instructions, and must not be starved of them. */
+	EXPECT_RANGE(mrs("cntpct_el0") - start, 100000, 10000000);
+}
+
 /* Returns the time of the wake-up. */
 static u64 set_alarm(bool cpu_interface)
 {

@@ -110,6 +110,11 @@ def bad_properties(emulator: Emulator) -> Results:
         yield done.returncode == 1 and message in done.stderr, f"{setting} is refused"
 
 
+def migration(emulator: Emulator) -> Results:
+    done = emulator.run(Boot("size"), "-only-migratable")
+    yield "branch record buffer cannot be migrated" in done.stderr, "migration is refused"
+
+
 def idle_states(emulator: Emulator) -> Results:
     with tempfile.TemporaryDirectory() as folder:
         dtb = Path(folder, "virt.dtb")
@@ -123,7 +128,7 @@ def idle_states(emulator: Emulator) -> Results:
 def everything(emulator: Emulator) -> Results:
     for boot in BOOTS:
         yield from suite(emulator, boot)
-    for check in seeds, reports, bad_properties, idle_states:
+    for check in seeds, reports, bad_properties, migration, idle_states:
         yield from check(emulator)
 
 
