@@ -6,7 +6,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
 # The user's text reaches the scripts in the environment, expanded by neither make nor a shell.
-VERBATIM := KERNEL TREE PATCH CONFIG DIR PROG ARGS PERF_ARGS OUT LIBS STDIN
+VERBATIM := KERNEL TREE PATCH CONFIG DIR PROG ARGS PERF_ARGS OUT LIBS STDIN ONLY
 $(foreach name,$(VERBATIM),$(if $(value $(name)), \
 	$(eval override export $(name) := $$(value $(name)))))
 

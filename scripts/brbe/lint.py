@@ -38,7 +38,7 @@ def _require_none(complaints: str) -> None:
 
 def unexcused(report: str, exceptions: str) -> str:
     """The lines of checkpatch's report that no `TYPE file-pattern reason` line covers."""
-    excused = re.findall(r"^([A-Z0-9_]+)\s+(\S+)\s+\S", exceptions, re.MULTILINE)
+    excused = re.findall(r"^([A-Z0-9_]+) +(\S+) +\S", exceptions, re.MULTILINE)
     return "".join(
         line for line in report.splitlines(keepends=True)
         if not any(fnmatch(line.partition(":")[0], pattern) and f":{kind}: " in line

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Fixtures, and pytest's results as TAP."""
+import itertools
+import sys
+
+import pytest
+from brbe import cache, tree
+from toy import UPSTREAM, Toy, write_files
+
+numbers = itertools.count(1)
+
+
+def report_result(report):
+    print("ok" if report.passed else "not ok", next(numbers), report.nodeid.rpartition("/")[2])
+    if not report.passed:
+        print("", *report.longreprtext.splitlines(), sep="\n# ")
+    sys.stdout.flush()
+
+
+def pytest_runtest_logreport(report):
+    if report.when == "call" or not report.passed:
+        report_result(report)
+
+
+def pytest_report_teststatus():
+    return "", "", ""
+
+
+def pytest_collectreport(report):
+    if report.failed:
+        report_result(report)
+
+
+def pytest_collection_finish(session):
+    print(f"1..{len(session.items)}")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A folder with an awkward name, a cache of its own and a git identity."""
+    monkeypatch.setattr(cache, "CACHE", tmp_path / "cache")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+    for role in "AUTHOR", "COMMITTER":
+        monkeypatch.setenv(f"GIT_{role}_NAME", "Tester")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "tester@example.org")
+    folder = tmp_path / "it's a $folder, this"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def toy(home):
+    """A three-patch series on a tiny kernel, exported from the git tree that made it."""
+    toy = Toy(home / "checkout", home / "upstream", home / "tree")
+    write_files(toy.base, UPSTREAM)
+    tree.create(toy.root, toy.base, {}, toy.tree)
+    toy.commit("core: Make room", {"core.c": UPSTREAM["core.c"].replace("line 3\n", "room\n")},
+               "Why.\n\n# Not a comment. Naïve.")
+    toy.commit("driver: Add it", {"drivers/new.c": "new\r\nno newline", "run.sh": "#!/bin/sh\n"})
+    toy.commit("other: Use it, in a subject that is long enough for a mail's header to be folded",
+               {"other.c": "other\nuse  \n"})
+    toy.export()
+    return toy

@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make kernel-tree and make kernel-export."""
+import random
+from dataclasses import replace
+
+import pytest
+from brbe import export, tree
+from brbe.steps import Failure
+from toy import UPSTREAM, contents, write_files
+
+
+def changed(before, after):
+    return sorted(path[:12] for path in {*before, *after} if before.get(path) != after.get(path))
+
+
+def test_a_new_tree_exports_the_same_bytes_from_nothing(toy, home):
+    second = replace(toy, tree=home / "second", root=home / "empty")
+    tree.create(toy.root, toy.base, {}, second.tree)
+    assert contents(second.tree) == contents(toy.tree)
+    (second.tree / ".git/brbe-export.json").unlink()
+    second.export()
+    assert contents(second.root) == contents(toy.root)
+    assert len(contents(toy.root)) == 5
+
+
+def test_a_tree_is_never_made_over_files(toy):
+    with pytest.raises(Failure, match="not empty"):
+        tree.create(toy.root, toy.base, {}, toy.tree)
+
+
+def test_an_edit_changes_one_file(toy):
+    before = contents(toy.root)
+    toy.fix("driver: Add it", {"drivers/new.c": "better\n"})
+    toy.export()
+    assert changed(before, contents(toy.root)) == ["drivers/new."]
+
+
+def test_a_far_edit_to_the_same_file_leaves_a_later_patch_alone(toy):
+    core = (toy.tree / "core.c").read_text()
+    toy.commit("core: More", {"core.c": core.replace("line 25", "more")})
+    toy.export()
+    before = contents(toy.root)
+    toy.fix("core: Make room", {"core.c": (toy.tree / "core.c").read_text().replace("room", "x")})
+    toy.export()
+    assert changed(before, contents(toy.root)) == ["patches/0001"]
+
+
+def test_edits_made_meanwhile_in_the_checkout_survive(toy):
+    first, second, third = sorted((toy.root / "patches").iterdir())
+    write_files(toy.root, {"drivers/new.c": "edited in the checkout\n"})
+    second.write_text(second.read_text().replace("Why.", "Because."))
+    third.rename(third.with_name("0030-moved.patch"))
+    (toy.root / "patches/0040-theirs.patch").write_text(
+        first.read_text().replace("Make room", "Theirs"))
+    before = contents(toy.root)
+    toy.fix("other: Use it", {"other.c": "other\nuse more\n"})
+    toy.export()
+    toy.export()
+    assert changed(before, contents(toy.root)) == ["patches/0030"]
+
+
+@pytest.mark.parametrize("exports_between", [0, 1])
+def test_nothing_is_written_when_both_sides_changed(toy, exports_between):
+    write_files(toy.root, {"drivers/new.c": "theirs\n"})
+    for _ in range(exports_between):
+        toy.export()
+    before = contents(toy.root)
+    toy.fix("driver: Add it", {"drivers/new.c": "mine\n"})
+    toy.fix("other: Use it", {"other.c": "mine\n"})
+    with pytest.raises(Failure, match="both .* changed drivers/new.c"):
+        toy.export()
+    assert contents(toy.root) == before
+
+
+def test_a_new_file_does_not_replace_one_of_the_checkout(toy):
+    write_files(toy.root, {"README.md": "ours\n"})
+    toy.commit("Add a readme", {"README.md": "the kernel's\n"})
+    with pytest.raises(Failure, match="README.md"):
+        toy.export()
+
+
+def test_a_dropped_commit_takes_its_files_along(toy):
+    toy.git("rebase", "--onto", "HEAD~2", "HEAD~1")
+    toy.export()
+    assert [path[:12] for path in sorted(contents(toy.root))] == ["patches/0001", "patches/0003"]
+
+
+@pytest.mark.parametrize("subject, files, body, error", [
+    ("Rework", {"drivers/new.c": "again\n"}, "Why.", "Fold the change"),
+    ("driver: Add it", {"more.c": "more\n"}, "Why.", "two commits"),
+    ("Rule", {"more.c": "more\n"}, "Above\n---\nbelow", "takes for a diff"),
+    ("Blob", {"other.c": "\0\1"}, "Why.", "binary"),
+])
+def test_what_cannot_be_stored_is_refused(toy, subject, files, body, error):
+    toy.commit(subject, files, body)
+    with pytest.raises(Failure, match=error):
+        toy.export()
+
+
+def test_uncommitted_work_is_refused(toy):
+    write_files(toy.tree, {"core.c": UPSTREAM["core.c"]})
+    with pytest.raises(Failure, match="(?s)not committed.*core.c"):
+        toy.export()
+
+
+def test_a_reworded_patch_keeps_its_number():
+    known = {"a": "0001-a.patch", "b": "0030-b.patch", "c": "0040-c.patch"}
+    assert export.file_names(["a", "B, again", "c"], known) == {
+        "a": "0001-a.patch", "B, again": "0030-b-again.patch", "c": "0040-c.patch"}
+
+
+def test_file_names_sort_in_the_order_of_the_commits():
+    chance = random.Random(1)
+    for _ in range(500):
+        known = {f"s{n}": f"{n:04}-old{n}.patch" for n in chance.sample(range(1, 12), 6)}
+        subjects = chance.sample([*known, "new", "newer", "newest"], 6)
+        names = export.file_names(subjects, known)
+        assert sorted(subjects, key=names.get) == subjects
+        assert len({name[:4] for name in names.values()}) == len(subjects)
+        assert all(names[s][4:] == known[s][4:] for s in subjects if s in known)

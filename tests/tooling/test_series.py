@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make series and make dist, on the real patches."""
+import shutil
+import subprocess
+
+import pytest
+from brbe import export, kernel, mail, sources, tree
+from brbe.git import commit_base
+from brbe.paths import BUILD, REPO
+from brbe.series import Series
+from brbe.steps import Failure, capture
+from toy import contents
+
+REAL = {"linux": (REPO, kernel.upstream()), "qemu": (REPO / "qemu", sources.qemu())}
+
+
+def touched_files(root, base, folder):
+    """As much of upstream as the series needs."""
+    folder.mkdir()
+    capture(["cp", "--parents", "-t", folder, *Series(root).changed_files], base)
+    return folder
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_the_round_trip_changes_no_byte(home, name):
+    root, base = REAL[name]
+    copy = home / "checkout"
+    shutil.copytree(root / "patches", copy / "patches")
+    for path, file in Series(root).new_files.items():
+        file.write(copy / path)
+    before = contents(copy)
+    tree.create(copy, touched_files(copy, base, home / "base"), {}, home / "tree")
+    export.export(copy, home / "tree")
+    assert contents(copy) == before
+    assert contents(home / "tree") == Series(copy).files(base)
+
+
+@pytest.fixture(scope="module")
+def tarball():
+    subprocess.run(["make", "dist"], cwd=REPO, check=True)
+    return (BUILD / "linux-6.12-brbe.tar.gz").read_bytes()
+
+
+@pytest.mark.parametrize("heading", ["A git tree:", "A plain tree:", "Debian's linux source"])
+def test_the_tarballs_instructions_work(tarball, home, heading):
+    subprocess.run(["tar", "-xz"], input=tarball, cwd=home, check=True)
+    dist = home / "linux-6.12-brbe"
+    linux = touched_files(*REAL["linux"], home / "linux")
+    commit_base(linux)
+    for folder in "debian/patches", "debian/config/arm64":
+        (linux / folder).mkdir(parents=True)
+    commands = (dist / "README").read_text().partition(heading)[2].split("\n\n")[1]
+    capture(["sh", "-ec", commands], linux, env={"BRBE": str(dist)})
+    got = {path: file.content for path, file in contents(linux).items()
+           if not path.startswith((".pc/", "debian/")) and not path.endswith(".orig")}
+    assert got == {path: file.content
+                   for path, file in Series(REPO).files(REAL["linux"][1]).items()}
+    assert (dist / "patches/cover-letter.txt").exists()
+
+
+def test_the_cover_letter_is_filled_in_and_is_no_patch(toy, home):
+    (toy.root / "patches/cover-letter.txt").write_text("The subject\n\nThe body.\n")
+    mails = mail.write(toy.series, toy.base, home / "out")
+    assert sorted((home / "out").glob("*.patch")) == mails
+    assert (home / "out/series").read_text().split() == [path.name for path in mails]
+    cover = (home / "out/cover-letter.txt").read_text()
+    assert "Subject: [PATCH 0/3] The subject\n" in cover and "\n\nThe body.\n" in cover
+
+
+@pytest.mark.parametrize("old, new, error", [
+    ("Subject: ", "Title: ", "0002.* is not a stored patch"),
+    ("drivers/new.c", "drivers/gone.c", "0002.*gone.c is missing"),
+    ("drivers/new.c", "../upstream/core.c", "outside the tree"),
+    ("run.sh", "drivers/new.c", "belongs to an earlier patch"),
+])
+def test_a_damaged_patch_is_named(toy, old, new, error):
+    (path,) = toy.root.glob("patches/0002-*")
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(Failure, match=error):
+        toy.series

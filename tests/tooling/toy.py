@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A kernel tree and a series small enough to test the tools on."""
+from dataclasses import dataclass
+from pathlib import Path
+
+from brbe import export
+from brbe.git import git
+from brbe.patch import File
+from brbe.series import Series
+
+UPSTREAM = {
+    "Makefile": "VERSION = 6\nPATCHLEVEL = 12\nSUBLEVEL = 200\n",
+    "core.c": "".join(f"line {number}\n" for number in range(30)),
+    "other.c": "other\n",
+}
+
+
+def write_files(folder, files):
+    for path, text in files.items():
+        File(text.encode(), path.endswith(".sh")).write(folder / path)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): File.read(path) for path in folder.rglob("*")
+            if path.is_file() and ".git" not in path.relative_to(folder).parts}
+
+
+@dataclass
+class Toy:
+    root: Path
+    base: Path
+    tree: Path
+
+    @property
+    def series(self):
+        return Series(self.root)
+
+    def git(self, *arguments):
+        return git(self.tree, *arguments, GIT_EDITOR="true")
+
+    def commit(self, subject, files, body="Why."):
+        write_files(self.tree, files)
+        self.git("add", "--all")
+        self.git("commit", "--message", subject, "--message", body)
+
+    def fix(self, subject, files):
+        self.commit(f"fixup! {subject}", files)
+        self.git("rebase", "--interactive", "--autosquash", "brbe-base")
+
+    def export(self):
+        export.export(self.root, self.tree)
