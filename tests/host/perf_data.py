@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Reads the branch stacks in a perf.data file, bit for bit."""
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+RECORD_SAMPLE = 9
+IP, TID, TIME, ADDR, ID, CPU, PERIOD, BRANCH_STACK, IDENTIFIER = (
+    1 << bit for bit in (0, 1, 2, 3, 6, 7, 8, 11, 16))
+WORDS_BEFORE_STACK = (IDENTIFIER, IP, TID, TIME, ADDR, ID, CPU, PERIOD)
+BRANCH_HW_INDEX = 1 << 17
+
+
+@dataclass(frozen=True)
+class Entry:
+    source: int
+    target: int
+    flags: int
+
+    @property
+    def cycles(self) -> int:
+        return self.flags >> 4 & 0xffff
+
+    @property
+    def type(self) -> int:
+        return self.flags >> 20 & 0xf
+
+    @property
+    def new_type(self) -> int:
+        return self.flags >> 26 & 0xf
+
+    @property
+    def priv(self) -> int:
+        return self.flags >> 30 & 7
+
+
+@dataclass(frozen=True)
+class Sample:
+    event: int  # its place on the command line
+    ip: int
+    entries: list[Entry]
+
+
+def read(path: Path) -> list[Sample]:
+    data = path.read_bytes()
+    attr_size, attrs, attrs_size, offset, size = struct.unpack_from("<5Q", data, 16)
+    (sample_type,) = struct.unpack_from("<Q", data, attrs + 24)
+    (branch_sample_type,) = struct.unpack_from("<Q", data, attrs + 72)
+    fields = [field for field in WORDS_BEFORE_STACK if sample_type & field]
+    assert sample_type == sum(fields) + BRANCH_STACK, f"sample_type is {sample_type:#x}"
+
+    events = {}
+    for event, attr in enumerate(range(attrs, attrs + attrs_size, attr_size)):
+        ids, ids_size = struct.unpack_from("<2Q", data, attr + attr_size - 16)
+        events.update({number: event for (number,) in
+                       struct.iter_unpack("<Q", data[ids:ids + ids_size])})
+
+    samples, end = [], offset + size
+    while offset < end:
+        kind, _, length = struct.unpack_from("<IHH", data, offset)
+        if kind == RECORD_SAMPLE:
+            *words, count = struct.unpack_from(f"<{len(fields) + 1}Q", data, offset + 8)
+            values = dict(zip(fields, words))
+            stack = offset + 8 * (len(fields) + 2 + bool(branch_sample_type & BRANCH_HW_INDEX))
+            samples.append(Sample(
+                events.get(values.get(IDENTIFIER, values.get(ID, 0)), 0), values[IP],
+                [Entry(*x) for x in struct.iter_unpack("<3Q", data[stack:stack + 24 * count])]))
+        offset += length
+    return samples

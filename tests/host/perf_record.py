@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs the commands that people type, with Debian's perf, and checks what they record."""
+import re
+from functools import partial
+from pathlib import Path
+
+import perf_data
+from brbe import tap
+from brbe.cache import scratch
+from brbe.steps import Failure, exit_with
+from brbe.vm import Machine
+
+COPY = "dd if=/dev/zero of=/dev/null bs=512 count"
+RECORD = "perf record --no-buildid --no-bpf-event"
+COMMANDS = {
+    "all_cpus": f"{RECORD} --branch-filter any,save_type -a -- ls",
+    "one_cpu": f"{RECORD} -C 0 -b -- taskset 1 ls",
+    "typed": f"{RECORD} -j any,save_type,priv -c 20011 -- {COPY}=1000",
+    "plain": f"{RECORD} -b -c 20011 -- {COPY}=1000",
+    "user": f"{RECORD} -j any,u -c 20011 -- {COPY}=1000",
+    "returns": f"{RECORD} -j any_ret,u,k,save_type -c 20011 -- {COPY}=1000",
+    "two_levels": f"{RECORD} -e cycles:u -e instructions:k -b -c 20011 -- {COPY}=1000",
+    "lbr": f"{RECORD} --call-graph lbr -- true",
+    "kernel": f"{RECORD} -e instructions:k -a -b -c 500009 -- {COPY}=50000",
+}
+REPORT = "perf report -i kernel.data --stdio --sort symbol_from >kernel.report"
+COND, CALL, RET, SYSCALL, ERET = 1, 4, 6, 7, 11
+
+
+def expect(condition: object, message: str) -> None:
+    if not condition:
+        raise Failure(message)
+
+
+def in_kernel(address: int) -> bool:
+    return bool(address >> 63)
+
+
+def samples(work: Path, name: str) -> list[perf_data.Sample]:
+    expect((work / f"{name}.status").read_text() == "0\n", (work / f"{name}.log").read_text())
+    return perf_data.read(work / f"{name}.data")
+
+
+def entries(work: Path, name: str, event: int = 0) -> list[perf_data.Entry]:
+    found = [entry for sample in samples(work, name) if sample.event == event
+             for entry in sample.entries]
+    expect(len(found) >= 64, f"only {len(found)} entries")
+    return found
+
+
+def all_cpus_with_types(work: Path) -> None:
+    types = {entry.type for entry in entries(work, "all_cpus")}
+    expect({COND, CALL, RET} <= types and 0 not in types, f"the types are {types}")
+
+
+def one_cpu(work: Path) -> None:
+    entries(work, "one_cpu")
+
+
+def plain_after_typed_has_no_stray_bits(work: Path) -> None:
+    typed = entries(work, "typed")
+    expect({SYSCALL, ERET} <= {entry.type for entry in typed}, "no system call in the first")
+    expect({entry.priv for entry in typed} == {1, 2}, "the first lacks a level")
+    expect(not any(entry.type or entry.new_type or entry.priv for entry in entries(work, "plain")),
+           "the second has a type, a new_type or a priv")
+
+
+def plain_has_cycles(work: Path) -> None:
+    plain = entries(work, "plain")
+    timed = sum(entry.cycles > 0 for entry in plain)
+    expect(timed > len(plain) * 0.9, f"{timed} of {len(plain)} entries have a cycle count")
+
+
+def user_only_has_whole_user_records(work: Path) -> None:
+    for entry in entries(work, "user"):
+        expect(all(address and not in_kernel(address) for address in (entry.source, entry.target)),
+               f"{entry.source:#x} -> {entry.target:#x}")
+
+
+def returns_at_both_levels(work: Path) -> None:
+    found = {(entry.type, in_kernel(entry.source)) for entry in entries(work, "returns")}
+    expect(found == {(RET, False), (RET, True), (ERET, True)}, f"(type, in kernel): {found}")
+
+
+def two_events_see_their_own_levels(work: Path) -> None:
+    for event, kernel in enumerate((False, True)):
+        levels = {in_kernel(address) for entry in entries(work, "two_levels", event)
+                  for address in (entry.source, entry.target) if address}
+        expect(levels == {kernel}, f"event {event} sees the wrong level")
+
+
+def call_graph_lbr_is_refused(work: Path) -> None:
+    log = (work / "lbr.log").read_text()
+    expect((work / "lbr.status").read_text() != "0\n" and "support" in log, log)
+
+
+def kernel_autofdo_recipe(work: Path) -> None:
+    stacks = [sample.entries for sample in samples(work, "kernel")]
+    expect(len(stacks) >= 50, f"only {len(stacks)} samples")
+    expect(sum(map(len, stacks)) >= 0.9 * 64 * len(stacks), "the stacks are short")
+    for stack in stacks:
+        for newer, older in zip(stack, stack[1:]):
+            expect(0 <= newer.source - older.target < 4096,
+                   f"no straight line from {older.target:#x} to {newer.source:#x}")
+    report = (work / "kernel.report").read_text()
+    hottest = re.findall(r"%\s+\[k\] (\S+)", report)[:30]
+    expect({"vfs_read", "vfs_write"} <= set(hottest), f"the hottest functions are {hottest}")
+
+
+CHECKS = (all_cpus_with_types, one_cpu, plain_after_typed_has_no_stray_bits, plain_has_cycles,
+          user_only_has_whole_user_records, returns_at_both_levels,
+          two_events_see_their_own_levels, call_graph_lbr_is_refused, kernel_autofdo_recipe)
+
+
+def main() -> int:
+    script = "".join(
+        f"{command.replace(RECORD, f'{RECORD} -o {name}.data')} >{name}.log 2>&1\n"
+        f"echo $? >{name}.status\n" for name, command in COMMANDS.items())
+    with scratch() as work:
+        Machine(share=work, smp=2).run(["sh", "-c", script + REPORT])
+        return tap.run({check.__name__.replace("_", " "): partial(check, work) for check in CHECKS})
+
+
+if __name__ == "__main__":
+    exit_with(main)

@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0
+TESTS += test-selftests test-perf-record
+PACKAGES += rsync
+
+SELFTESTS := tools/testing/selftests/arm64/brbe
+
+# The kernel's own makefiles build and install them.
+build/selftests/run_kselftest.sh: $(wildcard $(SELFTESTS)/*) | headers packages
+	@echo '[selftests] building'
+	@mkdir -p $(OBJ)/selftests build/logs
+	@MAKEFLAGS= make -C $(realpath build/linux)/tools/testing/selftests install \
+		TARGETS=arm64 ARM64_SUBTARGETS=brbe ARCH=arm64 CROSS_COMPILE=$(CROSS_COMPILE) \
+		O=$(OBJ)/selftests INSTALL_PATH=$(OBJ)/selftests/install USERCFLAGS=-Werror \
+		KHDR_INCLUDES='-isystem $(realpath build/usr)/include' FORCE_TARGETS=1 \
+		>build/logs/selftests.log 2>&1 || { tail -n 30 build/logs/selftests.log; false; }
+	@rsync -a --delete $(OBJ)/selftests/install/ $(@D)
+	@touch $@
+
+.PHONY: selftests test-selftests test-selftests-full test-perf-record test-mutants
+selftests: build/selftests/run_kselftest.sh ## Install the driver's kselftests in build/selftests
+test-selftests: qemu kernel rootfs selftests ## Run them on a few kinds of machine
+	@$(PYTHON) tests/host/selftests.py quick
+test-selftests-full: qemu kernel rootfs selftests ## Run them on every kind of machine (slow)
+	@$(PYTHON) tests/host/selftests.py full
+test-perf-record: qemu kernel rootfs ## Check what Debian's perf records
+	@$(PYTHON) tests/host/perf_record.py
+test-mutants: qemu kernel rootfs selftests ## Check that they catch a broken driver (slow)
+	@$(PYTHON) tests/host/mutants.py

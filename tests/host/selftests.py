@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs the driver's kselftests on the emulator: selftests.py quick|full [MACHINE-PATTERN]"""
+import re
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+from functools import partial
+from itertools import product
+
+from brbe import tap
+from brbe.paths import BUILD
+from brbe.steps import Failure, exit_with
+from brbe.vm import Machine
+
+MACHINE = Machine(share=BUILD / "selftests", smp=2)
+PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
+# None of these entitles the driver to a short stack.
+AWKWARD = ("brbe-freeze-skid=3,brbe-irq-delay=40,brbe-record-isb=on,brbe-lazy-sync=on,"
+           "brbe-lose-state=on")
+# These do.
+UNKIND = f"{AWKWARD},brbe-self-empty=300,brbe-drop-inject=on"
+
+# Each is a program and the patterns that pick its tests.
+STAYING_UP = ("brbe_open", "brbe_filters", "brbe_fields", "brbe_history", "brbe_gaps",
+              "brbe_isolation")
+ALL = (*STAYING_UP, "brbe_power")
+
+
+@dataclass(frozen=True)
+class Run:
+    machine: Machine
+    programs: tuple[str, ...]
+    full_percent: int = 99
+
+    def output(self) -> str:
+        script = f"set -f; export BRBE_SUSPEND=1 BRBE_FULL_PERCENT={self.full_percent}; cd arm64"
+        script += "".join(f"; ./{program}" for program in self.programs)
+        result = self.machine.run(["sh", "-c", script])
+        return result.stdout + result.stderr
+
+
+def run_on(cpu: str, mode: str = "vhe", append: str = "", smp: int = 2,
+           programs: tuple[str, ...] = ()) -> Run:
+    power = "brbe_power" if "lose-state" in cpu else "brbe_power hotplug*"
+    lossy = "self-empty" in cpu or "per-cpu" in cpu
+    return Run(replace(MACHINE, cpu=cpu, mode=mode, append=append, smp=smp),
+               programs or (*STAYING_UP, power), full_percent=0 if lossy else 99)
+
+
+def unlike(sizes: str, mode: str = "vhe") -> Run:
+    return run_on(f"brbe-records-per-cpu={sizes}", mode, smp=4,
+                  programs=("brbe_open", "brbe_gaps every_kind* bound*", "brbe_history migration*"))
+
+
+def quick() -> Iterator[tuple[str, Run]]:
+    yield "vhe-64-kind", run_on("brbe-records=64")
+    yield "nvhe-32-unkind-nmi", run_on(f"brbe-records=32,{UNKIND}", "nvhe", PSEUDO_NMI)
+    yield "el1-8-awkward", run_on(f"brbe-records=8,brbe-version=1,{AWKWARD}", "el1")
+    yield "vhe-16-kind", run_on("brbe-records=16", programs=("brbe_history switch* migration",))
+    yield "unlike-64:8:0:32", unlike("64:8:0:32")
+
+
+def full() -> Iterator[tuple[str, Run]]:
+    hardware = {"kind": "brbe-version=2", "awkward": f"brbe-version=1,{AWKWARD}", "unkind": UNKIND}
+    for (m, mode), (r, records), (h, kind) in product(
+            enumerate(("vhe", "nvhe", "el1")), enumerate((8, 16, 32, 64)), enumerate(hardware)):
+        nmi = (m + r + h) % 2
+        yield (f"{mode}-{records}-{kind}{'-nmi' * nmi}",
+               run_on(f"brbe-records={records},{hardware[kind]}", mode, PSEUDO_NMI * nmi))
+    yield "protected-64-kind", run_on("brbe-records=64", "protected")
+    yield "vhe-64-kind-4-cpus", run_on("brbe-records=64", smp=4)
+    for sizes, mode in product(("64:8:0:32", "8:64:16:0", "0:32:64:8"), ("vhe", "nvhe")):
+        yield f"unlike-{sizes}-{mode}", unlike(sizes, mode)
+
+
+def failures(output: str) -> str:
+    """The results that are not passes, each with the notes that came before it."""
+    results = re.findall(r"^(?:#(?! Totals).*\n)*(?:not )?ok .*", output, re.MULTILINE)
+    return "\n".join(text for text in results if re.search(r"^not ok|# SKIP", text, re.MULTILINE))
+
+
+def expect_passes(name: str, run: Run) -> None:
+    output = run.output()
+    log = BUILD / "logs" / f"selftests-{name}.log"
+    log.write_text(output)
+    passed, failed = tap.judge(output)
+    if failed or output.count("TAP version") != len(run.programs):
+        raise Failure(f"{failures(output) or output}\nThe whole output is in {log}")
+    fullness = [float(x) for x in re.findall(r"([\d.]+)% full at", output)]
+    print(f"# {name}: {passed} passed; kept history was {min(fullness)}% full or more (emulated)")
+
+
+def expect_skips_without_brbe() -> None:
+    """This is also the test of the installed runner."""
+    output = replace(MACHINE, cpu="brbe-records=0").run(["./run_kselftest.sh"]).stdout
+    programs = re.findall(r"^(?:not )?ok \d+ selftests: arm64: (.*)", output, re.MULTILINE)
+    if sorted(programs) != sorted(x if x == "brbe_open" else f"{x} # SKIP" for x in ALL):
+        raise Failure(f"only brbe_open should have run:\n{output}")
+    results = re.findall(r"^# ((?:not )?ok) \d+ (.*)", output, re.MULTILINE)
+    ran = [x for x in results if "SKIP no PMU has a branch record buffer" not in x[1]]
+    if ran != [("ok", "open_agrees_with_caps"), ("ok", "instructions_without_stacks"),
+               ("ok", "cycles_without_stacks")]:
+        raise Failure(f"these did not skip: {ran}")
+
+
+def main(matrix: str, pattern: str = "*") -> int:
+    checks: dict[str, Callable[[], object]] = {
+        name: partial(expect_passes, name, run)
+        for name, run in {"quick": quick, "full": full}[matrix]()}
+    checks["no-brbe"] = expect_skips_without_brbe
+    chosen = {name: check for name, check in checks.items() if fnmatch(name, pattern)}
+    if not chosen:
+        sys.exit(f"{pattern} matches none of: {' '.join(checks)}")
+    return tap.run(chosen)
+
+
+if __name__ == "__main__":
+    exit_with(partial(main, *sys.argv[1:]))

@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Every field of an entry is true or zero. */
+#include <signal.h>
+#include <stdlib.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "fields_code.h"
+#include "task.h"
+
+#define MAX_CYCLES	0xffff
+
+static struct {
+	uint64_t predicted, mispredicted, timed;
+	uint64_t system_calls, faults, interrupts, returns, pairs;
+	uint64_t breakpoints, misaligned, not_executable;
+} seen;
+
+static void count_fields(const struct sample *sample)
+{
+	for (uint64_t i = 0; i < sample->nr; i++) {
+		seen.predicted += sample->entries[i].predicted;
+		seen.mispredicted += sample->entries[i].mispred;
+		seen.timed += !!sample->entries[i].cycles;
+	}
+}
+
+/*
+ * The checker rejects any field that the event did not ask for. The other
+ * event asks for the opposite, and runs first so as to leave its fields behind.
+ */
+static void options(uint64_t asked)
+{
+	uint64_t opposite = asked ^ (BR_TYPE | BR_PRIV | BR_NO_FLAGS | BR_NO_CYCLES | BR_HW_INDEX);
+	pid_t pid = task_walking(walk_new(0));
+
+	expect_exact(event_open(.branches = BR_ANY | BR_USER | opposite, .pid = pid));
+	expect_exact(event_open(.branches = BR_ANY | BR_USER | asked, .pid = pid, .period = 3001,
+				.inspect = count_fields));
+
+	/* No predictor gets all of a walk's jumps right. */
+	if (!(asked & BR_NO_FLAGS))
+		expect(seen.predicted && seen.mispredicted, "%lu predicted, %lu mispredicted",
+		       seen.predicted, seen.mispredicted);
+	if (!(asked & BR_NO_CYCLES))
+		expect(seen.timed, "no entry has a cycle count");
+}
+
+/* Exceptions are the entries with a new_type to leave behind. */
+static void plain_after_typed(uint64_t unused)
+{
+	struct walk *walk = walk_new(1);
+	struct event_spec spec = { .branches = BR_ANY_CALL | USER | KERNEL, .counted = COUNT_BOTH };
+	struct event *event;
+
+	walk_add_fault(walk);
+	spec.pid = task_walking(walk);
+	event = event_must(&spec);
+	expect_kernel(event);
+	event_close(event);
+
+	spec.branches &= ~(BR_TYPE | BR_PRIV);
+	expect_kernel(event_must(&spec));
+}
+
+static uint64_t lap_cycles[2 * MAX_RECORDS], nr_laps;
+
+static void keep_lap_cycles(const struct sample *sample)
+{
+	for (uint64_t i = 0; i < sample->nr; i++) {
+		const struct perf_branch_entry *e = &sample->entries[i];
+
+		/* The first lap is timed from some other call. */
+		if (i + 1 < sample->nr && e[1].from != e->from)
+			break;
+		if (e->to == e->from + 4 && e->cycles && nr_laps < ARRAY_SIZE(lap_cycles))
+			lap_cycles[nr_laps++] = e->cycles;
+	}
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+	return *(const int64_t *)a - *(const int64_t *)b;
+}
+
+static void run_laps(void *rounds)
+{
+	timed_laps((uint64_t)rounds, UINT64_MAX);
+}
+
+/* What the PMU's own counter gives for a lap, at best */
+static uint64_t measure_lap(uint64_t rounds)
+{
+	struct event *counter = event_open(.counting = true, .cycles = true);
+	uint64_t laps = 20000 / rounds + 1;
+	uint64_t best = UINT64_MAX, before, after;
+
+	for (int i = 0; i < 3; i++) {
+		must(read(counter->fds[0], &before, sizeof(before)));
+		timed_laps(rounds, laps);
+		must(read(counter->fds[0], &after, sizeof(after)));
+		best = min(best, (after - before) / laps);
+	}
+	event_close(counter);
+	return best;
+}
+
+static void check_laps(uint64_t rounds, bool beside_any)
+{
+	uint64_t wanted = min_t(uint64_t, measure_lap(rounds), MAX_CYCLES);
+	uint64_t slack = wanted < MAX_CYCLES ? wanted / 10 : 0;
+	pid_t pid = task_new(run_laps, (void *)rounds);
+	uint64_t median;
+
+	if (beside_any)
+		event_open(.branches = BR_ANY | USER, .pid = pid, .period = 1000003);
+	event_open(.branches = BR_CALL | USER, .pid = pid, .period = rounds * 450 + 10007,
+		   .inspect = keep_lap_cycles);
+	collect(&nr_laps, 9, "laps with a cycle count");
+
+	qsort(lap_cycles, nr_laps, sizeof(lap_cycles[0]), compare_numbers);
+	median = lap_cycles[nr_laps / 2];
+	note("a lap is %lu cycles; the entries say %lu, and %lu at least", wanted, median,
+	     lap_cycles[0]);
+	expect(lap_cycles[0] >= wanted - slack && median <= wanted + slack, "that is too far off");
+}
+
+static void cycles(uint64_t rounds)
+{
+	check_laps(rounds, false);
+}
+
+/* The hardware times each round; the driver must add up the ones that it hides. */
+static void cycles_of_filtered_records(uint64_t unused)
+{
+	check_laps(3, true);
+}
+
+static bool is_type(const struct perf_branch_entry *e, unsigned int new_type)
+{
+	return e->type == PERF_BR_EXTEND_ABI && e->new_type == new_type;
+}
+
+static void check_walk_exceptions(const struct sample *sample)
+{
+	uint64_t left_at = 0;
+
+	for (uint64_t i = sample->nr; i--;) {
+		const struct perf_branch_entry *e = &sample->entries[i];
+		const struct walk *walk = walk_at(e->from);
+
+		if (walk && is_kernel(e->to)) {
+			int offset = walk_cell_offset(walk, e->from);
+
+			if (e->type == PERF_BR_SYSCALL) {
+				if (offset != CELL_AFTER_SVC0 && offset != CELL_TOUCH)
+					reject(sample, i, "there is no system call there");
+				seen.system_calls++;
+			} else if (is_type(e, PERF_BR_NEW_FAULT_DATA)) {
+				seen.faults += offset == CELL_TOUCH;
+			} else if (e->type == PERF_BR_IRQ) {
+				seen.interrupts++;
+			} else if (!is_type(e, PERF_BR_NEW_FAULT_INST)) {
+				reject(sample, i, "a walk takes no such exception");
+			}
+			left_at = e->from;
+		} else if (is_kernel(e->from) && walk_at(e->to)) {
+			if (left_at && e->to != left_at)
+				reject(sample, i, "the exception was from %#lx", left_at);
+			seen.returns++;
+			seen.pairs += !!left_at;
+		}
+	}
+}
+
+static void sample_exceptions(uint64_t classes, struct walk *walk, bool timer)
+{
+	pid_t pid = task_walking(walk);
+
+	if (timer)
+		timer_interrupts(pid, 20000);
+	event_open(.branches = classes | USER | KERNEL, .counted = COUNT_KERNEL, .pid = pid,
+		   .inspect = check_walk_exceptions);
+}
+
+static void system_call(uint64_t classes)
+{
+	struct walk *walk = walk_new(1);
+
+	walk_add(walk, NO_CALL, NO_CALL);
+	sample_exceptions(classes, walk, false);
+	collect(&seen.system_calls, 20, "system calls");
+	collect(&seen.returns, 20, "returns to user space");
+	if (machine.pmu.records >= 32 && classes != BR_ANY)
+		collect(&seen.pairs, 20, "system calls with their returns");
+}
+
+static void page_fault(uint64_t unused)
+{
+	struct walk *walk = walk_new(1);
+
+	walk_add_fault(walk);
+	sample_exceptions(BR_ANY_CALL | BR_ANY_RET, walk, false);
+	collect(&seen.faults, 5, "page faults");
+}
+
+static void interrupt(uint64_t unused)
+{
+	sample_exceptions(BR_ANY_CALL | BR_ANY_RET, walk_new(0), true);
+	collect(&seen.interrupts, 5, "interrupts");
+}
+
+static void count_half_records(const struct sample *sample)
+{
+	for (uint64_t i = 0; i < sample->nr; i++) {
+		const struct perf_branch_entry *e = &sample->entries[i];
+
+		seen.system_calls += !e->from && e->type == PERF_BR_SYSCALL;
+		seen.returns += !e->to && e->type == PERF_BR_ERET;
+	}
+}
+
+/* With another event's user recording, the hardware's records are whole. */
+static void kernel_only_half_records(uint64_t beside_user)
+{
+	struct walk *walk = walk_new(1);
+	pid_t pid;
+
+	walk_add(walk, NO_CALL, NO_CALL);
+	pid = task_walking(walk);
+	if (beside_user)
+		event_open(.branches = BR_ANY | USER, .pid = pid);
+	event_open(.branches = BR_ANY | KERNEL, .counted = COUNT_KERNEL, .pid = pid,
+		   .inspect = count_half_records);
+	collect(&seen.system_calls, 20, "system calls from address 0");
+	collect(&seen.returns, 20, "returns to address 0");
+}
+
+static void resume_at_x9(int signal, siginfo_t *info, void *context)
+{
+	mcontext_t *registers = &((ucontext_t *)context)->uc_mcontext;
+
+	registers->pc = registers->regs[9];
+}
+
+static void check_raised(const struct sample *sample)
+{
+	for (uint64_t i = 0; i < sample->nr; i++) {
+		const struct perf_branch_entry *e = &sample->entries[i];
+		const char *from = (const char *)e->from;
+
+		if (e->type == PERF_BR_IRQ)
+			continue;
+		if (from == at_breakpoint && is_type(e, PERF_BR_ARM64_DEBUG_INST))
+			seen.breakpoints++;
+		else if (from == at_breakpoint + 2 && is_type(e, PERF_BR_NEW_FAULT_ALGN))
+			seen.misaligned++;
+		else if (from == not_code && is_type(e, PERF_BR_NEW_FAULT_INST))
+			seen.not_executable++;
+		else if (from == at_breakpoint || from == at_breakpoint + 2 || from == not_code)
+			reject(sample, i, "the wrong type");
+	}
+}
+
+static void other_exceptions(uint64_t unused)
+{
+	struct sigaction action = { .sa_sigaction = resume_at_x9, .sa_flags = SA_SIGINFO };
+
+	must(sigaction(SIGTRAP, &action, NULL));
+	must(sigaction(SIGBUS, &action, NULL));
+	must(sigaction(SIGSEGV, &action, NULL));
+	event_open(.branches = BR_ANY_CALL | USER | KERNEL, .counted = COUNT_KERNEL,
+		   .pid = task_new(raise_exceptions, NULL), .inspect = check_raised);
+	collect(&seen.breakpoints, 2, "breakpoints");
+	collect(&seen.misaligned, 2, "alignment faults");
+	collect(&seen.not_executable, 2, "instruction faults");
+}
+
+static const struct test tests[] = {
+	{ "default_fields", options, 0 },
+	{ "save_type", options, BR_TYPE },
+	{ "priv", options, BR_PRIV },
+	{ "no_flags", options, BR_NO_FLAGS },
+	{ "no_cycles", options, BR_NO_CYCLES },
+	{ "hw_index", options, BR_HW_INDEX },
+	{ "plain_after_typed", plain_after_typed },
+	/* From 512 up, the hardware's encoding of a count is not the count. */
+	{ "cycles_300", cycles, 3 },
+	{ "cycles_1000", cycles, 10 },
+	{ "cycles_20000", cycles, 200 },
+	{ "cycles_100000_saturate", cycles, 1000 },
+	{ "cycles_beyond_the_counter_saturate", cycles, 11000 },
+	{ "cycles_of_filtered_records", cycles_of_filtered_records },
+	{ "system_call", system_call, BR_ANY },
+	{ "system_call_pairs_with_return", system_call, BR_ANY_CALL | BR_ANY_RET },
+	{ "page_fault", page_fault },
+	{ "interrupt", interrupt },
+	{ "other_exceptions", other_exceptions },
+	{ "kernel_only_half_records", kernel_only_half_records, false },
+	{ "kernel_only_half_records_beside_user", kernel_only_half_records, true },
+};
+
+int main(int argc, char **argv)
+{
+	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
+}

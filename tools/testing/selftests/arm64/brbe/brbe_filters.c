@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Each event gets the branches that it asked for, whatever else is open. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "check.h"
+#include "task.h"
+
+static pid_t task_making_system_calls(void)
+{
+	struct walk *walk = walk_new(3);
+
+	walk_add(walk, NO_CALL, NO_CALL);
+	return task_walking(walk);
+}
+
+static void user_alone(uint64_t classes)
+{
+	expect_full(event_open(.branches = classes | USER, .pid = task_making_system_calls()));
+}
+
+/* The hardware records everything, so the filtering is the driver's. */
+static void user_beside_any(uint64_t classes)
+{
+	pid_t pid = task_making_system_calls();
+	struct event *wide = event_open(.branches = BR_ANY | USER, .pid = pid, .period = 3001);
+
+	expect_exact(event_open(.branches = classes | USER, .pid = pid));
+	expect_exact(wide);
+}
+
+static void kernel_alone(uint64_t classes)
+{
+	expect_kernel(event_open(.branches = classes | KERNEL, .counted = COUNT_BOTH,
+				 .pid = task_making_system_calls()));
+}
+
+static void both_levels(uint64_t classes)
+{
+	struct event *event = event_open(.branches = classes | USER | KERNEL,
+					 .counted = COUNT_BOTH, .pid = task_making_system_calls());
+
+	expect_exact(event);
+	expect_kernel(event);
+}
+
+static void every_filter_at_once(uint64_t unused)
+{
+	pid_t pid = task_making_system_calls();
+	struct event *events[] = {
+		event_open(.branches = BR_COND | USER, .pid = pid, .period = 3001),
+		event_open(.branches = BR_IND_JUMP | BR_USER, .pid = pid, .period = 4001),
+		event_open(.branches = BR_ANY_RET | USER | KERNEL, .pid = pid, .period = 5003),
+		event_open(.branches = BR_ANY_CALL | USER, .pid = pid, .period = 6007),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+		expect_exact(events[i]);
+}
+
+/* cycles:u and instructions:k, with no level in branch_sample_type */
+static void levels_default_to_the_events(uint64_t unused)
+{
+	pid_t pid = task_making_system_calls();
+	struct event *user = event_open(.branches = BR_ANY, .pid = pid, .cycles = true);
+	struct event *kernel = event_open(.branches = BR_ANY, .pid = pid, .period = 10007,
+					  .counted = COUNT_KERNEL);
+
+	expect_exact(user);
+	expect_kernel(kernel);
+}
+
+static void user_branches_of_kernel_event(uint64_t unused)
+{
+	expect_full(event_open(.branches = BR_ANY | USER, .counted = COUNT_KERNEL, .period = 20011,
+			       .pid = task_making_system_calls()));
+}
+
+static void kernel_branches_of_user_event(uint64_t unused)
+{
+	expect_kernel(event_open(.branches = BR_ANY | KERNEL, .pid = task_making_system_calls()));
+}
+
+static uint64_t judged, near;
+
+/* A few branches may follow the overflow, but not the way to its handler. */
+static void count_near_ip(const struct sample *sample)
+{
+	judged++;
+	for (uint64_t i = 0; i < sample->nr && i < 8; i++) {
+		if (sample->ip - sample->entries[i].to < 512 ||
+		    sample->entries[i].from - sample->ip < 512) {
+			near++;
+			break;
+		}
+	}
+}
+
+/* The cycle counter cannot freeze the buffer, so the event must not be put on it. */
+static void overflow_freezes(uint64_t cycles)
+{
+	struct walk *walk = walk_new(1);
+
+	walk_add(walk, call_work(walk, 32768), NO_CALL);
+	event_open(.branches = BR_ANY | KERNEL, .counted = COUNT_KERNEL, .cycles = cycles,
+		   .period = 20011, .pid = task_walking(walk), .inspect = count_near_ip);
+	collect(&judged, 100, "samples");
+	expect(near > judged / 2, "%lu of %lu stacks end in the profiled code", near, judged);
+}
+
+/* Returns PERF_BR_UNKNOWN if @insn is no branch; sets @offset if it is a direct one. */
+static unsigned int decode(uint32_t insn, int64_t *offset)
+{
+	*offset = INT64_MIN;
+	if ((insn & 0x7c000000) == 0x14000000) {
+		*offset = (int32_t)(insn << 6) >> 4;
+		return insn >> 31 ? PERF_BR_CALL : PERF_BR_UNCOND;
+	}
+	if ((insn & 0xff000000) == 0x54000000 || (insn & 0x7e000000) == 0x34000000) {
+		*offset = (int32_t)((insn & ~0x1f) << 8) >> 11;
+		return PERF_BR_COND;
+	}
+	if ((insn & 0x7e000000) == 0x36000000) {
+		*offset = (int32_t)((insn & ~0x1f) << 13) >> 16;
+		return PERF_BR_COND;
+	}
+	/* With or without pointer authentication */
+	switch (insn & 0xfeff0000) {
+	case 0xd61f0000:
+		return PERF_BR_IND;
+	case 0xd63f0000:
+		return PERF_BR_IND_CALL;
+	case 0xd65f0000:
+		return PERF_BR_RET;
+	default:
+		return PERF_BR_UNKNOWN;
+	}
+}
+
+/* The task is a fork of this process, so its code is here too. */
+static void disassemble(const struct sample *sample)
+{
+	for (uint64_t i = 0; i < sample->nr; i++) {
+		const struct perf_branch_entry *e = &sample->entries[i];
+		uint32_t insn = *(uint32_t *)e->from;
+		unsigned int type;
+		int64_t offset;
+
+		type = decode(insn, &offset);
+		if ((insn & 0xfffff0ff) == 0xd50330df) {
+			/* The hardware may record an ISB as a branch. */
+			type = PERF_BR_UNCOND;
+			offset = 4;
+		}
+		if (type != e->type || (offset != INT64_MIN && e->from + offset != e->to))
+			reject(sample, i, "the instruction there is %#x", insn);
+
+		for (uint64_t pc = e->to; i && pc < e[-1].from; pc += 4) {
+			type = decode(*(uint32_t *)pc, &offset);
+			if (type != PERF_BR_UNKNOWN && type != PERF_BR_COND)
+				reject(sample, i, "a gap: the branch at %#lx is missing", pc);
+		}
+	}
+}
+
+static int compare_words(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static void sort_words(void *unused)
+{
+	char words[100][16];
+
+	for (;;) {
+		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+			snprintf(words[i], sizeof(words[i]), "%lx", random());
+		sched_yield();
+		qsort(words, ARRAY_SIZE(words), sizeof(words[0]), compare_words);
+	}
+}
+
+static void compiled_code(uint64_t unused)
+{
+	struct event *event = event_open(.branches = BR_ANY | USER, .inspect = disassemble,
+					 .pid = task_new(sort_words, NULL));
+
+	collect(&event->tally.user, 200 * machine.pmu.records, "branches");
+}
+
+static const struct test tests[] = {
+	{ "any_user", user_alone, BR_ANY },
+	{ "any_user_beside_any", user_beside_any, BR_ANY },
+	{ "any_both_levels", both_levels, BR_ANY },
+	{ "any_kernel", kernel_alone, BR_ANY },
+	{ "any_call_user", user_alone, BR_ANY_CALL },
+	{ "any_call_user_beside_any", user_beside_any, BR_ANY_CALL },
+	{ "any_call_both_levels", both_levels, BR_ANY_CALL },
+	{ "any_call_kernel", kernel_alone, BR_ANY_CALL },
+	{ "any_ret_user", user_alone, BR_ANY_RET },
+	{ "any_ret_user_beside_any", user_beside_any, BR_ANY_RET },
+	{ "any_ret_both_levels", both_levels, BR_ANY_RET },
+	{ "any_ret_kernel", kernel_alone, BR_ANY_RET },
+	{ "call_user", user_alone, BR_CALL },
+	{ "call_user_beside_any", user_beside_any, BR_CALL },
+	{ "call_both_levels", both_levels, BR_CALL },
+	{ "call_kernel", kernel_alone, BR_CALL },
+	{ "ind_call_user", user_alone, BR_IND_CALL },
+	{ "ind_call_user_beside_any", user_beside_any, BR_IND_CALL },
+	{ "ind_call_both_levels", both_levels, BR_IND_CALL },
+	{ "ind_call_kernel", kernel_alone, BR_IND_CALL },
+	{ "cond_user", user_alone, BR_COND },
+	{ "cond_user_beside_any", user_beside_any, BR_COND },
+	{ "cond_both_levels", both_levels, BR_COND },
+	{ "cond_kernel", kernel_alone, BR_COND },
+	{ "calls_and_returns_user", user_alone, BR_ANY_CALL | BR_ANY_RET },
+	{ "calls_and_returns_user_beside_any", user_beside_any, BR_ANY_CALL | BR_ANY_RET },
+	{ "calls_and_returns_both_levels", both_levels, BR_ANY_CALL | BR_ANY_RET },
+	{ "calls_and_returns_kernel", kernel_alone, BR_ANY_CALL | BR_ANY_RET },
+	/* A kernel may have no indirect jump on a system call's path. */
+	{ "ind_jmp_and_cond_user", user_alone, BR_IND_JUMP | BR_COND },
+	{ "ind_jmp_and_cond_user_beside_any", user_beside_any, BR_IND_JUMP | BR_COND },
+	{ "ind_jmp_and_cond_both_levels", both_levels, BR_IND_JUMP | BR_COND },
+	{ "ind_jmp_and_cond_kernel", kernel_alone, BR_IND_JUMP | BR_COND },
+	{ "ind_jmp_user", user_alone, BR_IND_JUMP },
+	{ "ind_jmp_user_beside_any", user_beside_any, BR_IND_JUMP },
+	{ "every_filter_at_once", every_filter_at_once },
+	{ "levels_default_to_the_events", levels_default_to_the_events },
+	{ "user_branches_of_kernel_event", user_branches_of_kernel_event },
+	{ "kernel_branches_of_user_event", kernel_branches_of_user_event },
+	{ "instructions_overflow_freezes", overflow_freezes, false },
+	{ "cycles_overflow_freezes", overflow_freezes, true },
+	{ "compiled_code", compiled_code },
+};
+
+int main(int argc, char **argv)
+{
+	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
+}

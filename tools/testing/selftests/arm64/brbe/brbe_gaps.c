@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * History that would hide a gap is dropped. Each test makes branches go
+ * unrecorded for one reason, over and over, and samples soon afterwards.
+ */
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "task.h"
+
+static struct call call_ioctl(const struct event *event, unsigned long request)
+{
+	return CALL(ioctl, event->fds[0], request);
+}
+
+static struct event *open_user(uint64_t classes, pid_t pid)
+{
+	return event_open(.branches = classes | USER, .pid = pid, .period = PERIOD_ANY);
+}
+
+/* Checks stacks for @milliseconds, to catch what happens only at a tick. */
+static void expect_exact_for(struct event *event, uint64_t milliseconds)
+{
+	uint64_t end = now_ns() + milliseconds * 1000000;
+
+	do
+		expect_exact(event);
+	while (now_ns() < end);
+}
+
+/*
+ * The switch is not recorded. The kernel has so few indirect jumps that a stack
+ * of them would reach back across it.
+ */
+static void kernel_event_switched(uint64_t beside_user_event)
+{
+	struct walk *walk = walk_new(3);
+	pid_t pid = task_walking(walk);
+
+	walk_add(walk, call_sleep(walk, 200), NO_CALL);
+	walk->actions_cut = true;
+	/* It gives the task somewhere to keep history, and never samples. */
+	if (beside_user_event)
+		event_open(.branches = BR_IND_JUMP | USER, .pid = pid, .period = 1ULL << 30);
+	expect_exact(event_open(.branches = BR_IND_JUMP | USER | KERNEL, .pid = pid,
+				.period = PERIOD_ANY));
+}
+
+/* The buffer is frozen from an overflow until its interrupt, which takes a while. */
+static void own_overflow(uint64_t levels)
+{
+	struct walk *walk = walk_new(3);
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	expect_exact(event_open(.branches = BR_ANY_CALL | BR_ANY_RET | levels, .period = 211,
+				.pid = task_walking(walk)));
+}
+
+static void other_overflow(uint64_t levels)
+{
+	struct walk *walk = walk_new(5);
+	pid_t pid = task_walking(walk);
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	event_open(.pid = pid, .period = 307);
+	expect_exact(event_open(.branches = BR_ANY_CALL | BR_ANY_RET | levels, .pid = pid,
+				.period = 997));
+}
+
+/*
+ * The other event overflows anywhere in the kernel, also in a switch, where
+ * stopping it clears its flag before the interrupt is taken.
+ */
+static void other_overflow_in_kernel(uint64_t levels)
+{
+	struct walk *walk = walk_new(1);
+	pid_t pid = task_walking(walk);
+	struct event *event;
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	event_open(.pid = pid, .period = 7001, .counted = COUNT_KERNEL);
+	event = event_open(.branches = BR_ANY | levels, .pid = pid, .period = PERIOD_SHORT);
+	expect_exact_for(event, 40);
+}
+
+/* Another event floods the buffer, which then holds few of the wanted branches. */
+static void wrap(uint64_t flood)
+{
+	struct walk *walk = walk_new(11);
+	pid_t pid = task_walking(walk);
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	event_open(.branches = flood, .pid = pid, .period = 1ULL << 30);
+	expect_exact(event_open(.branches = BR_CALL | USER, .pid = pid, .period = 1201));
+}
+
+/* Shows something only on hardware that does empty its buffer. */
+static void hardware_empties_buffer(uint64_t unused)
+{
+	struct walk *walk = walk_new(3);
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	expect_exact_for(event_open(.branches = BR_ANY_CALL | USER, .pid = task_walking(walk),
+				    .period = 997), 20);
+}
+
+enum while_off { RUNS, SLEEPS, NARROWER_STAYS_ON, KERNEL_STAYS_ON, SAME_STAYS_ON };
+
+static void disabled(uint64_t while_off)
+{
+	struct walk *walk = walk_new(2);
+	pid_t pid = task_walking(walk);
+	struct event *event = open_user(BR_ANY, pid);
+	struct call sleep = call_sleep(walk, 20);
+	static const uint64_t stays_on[] = {
+		[NARROWER_STAYS_ON] = BR_CALL | USER,
+		[KERNEL_STAYS_ON] = BR_IND_JUMP | KERNEL,
+		[SAME_STAYS_ON] = BR_ANY | USER,
+	};
+
+	if (stays_on[while_off])
+		event_open(.branches = stays_on[while_off], .pid = pid, .period = 1ULL << 30);
+
+	walk_add(walk, sleep, NO_CALL);
+	walk_add(walk, call_ioctl(event, PERF_EVENT_IOC_DISABLE), NO_CALL);
+	if (while_off != RUNS)
+		walk_add(walk, sleep, NO_CALL);
+	walk_add(walk, call_ioctl(event, PERF_EVENT_IOC_ENABLE), NO_CALL);
+	expect_exact(event);
+}
+
+/* The event goes off and on while its task sleeps, so no callback sees either. */
+static void disabled_for_whole_slices(uint64_t unused)
+{
+	struct walk *walk = walk_new(2), *other = walk_new(1);
+	struct event *event = open_user(BR_ANY, task_walking(walk));
+	struct call wake, wait;
+
+	walks_take_turns(walk, other);
+	wake = other->actions[0][0];
+	wait = other->actions[0][1];
+	walk_add(other, call_ioctl(event, PERF_EVENT_IOC_DISABLE), NO_CALL);
+	walk_add(other, wake, wait);
+	walk_add(other, call_ioctl(event, PERF_EVENT_IOC_ENABLE), NO_CALL);
+	walk_add(other, wake, wait);
+	task_new(walk_second_turn, other);
+	expect_exact(event);
+}
+
+/* The task's history outlives an event, if another event holds on to it. */
+static void reopened(uint64_t unused)
+{
+	struct walk *walk = walk_new(1);
+	pid_t pid = task_walking(walk);
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	event_open(.branches = BR_ANY | USER, .pid = pid, .disabled = true);
+	for (int i = 0; i < 20; i++) {
+		struct event *event = event_open(.branches = (i % 2 ? BR_ANY : BR_COND) | USER,
+						 .pid = pid, .period = PERIOD_SHORT);
+
+		collect(&event->tally.walked, 1, "stacks of a walk");
+		event_close(event);
+		usleep(200);
+	}
+}
+
+/* A group that needs every counter takes turns with the event. */
+static void rotation(uint64_t unused)
+{
+	struct walk *walk = walk_new(1);
+	struct event_spec filler = { .pid = task_walking(walk), .counting = true };
+	struct event *event;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/perf_event_mux_interval_ms", machine.pmu.dir);
+	change_setting(path, "1");
+	walk_add(walk, call_work(walk, 32768), NO_CALL);
+
+	filler.leader = event_must(&filler);
+	while (event_try(&filler))
+		;
+	expect(errno == EINVAL, "cannot fill the group: %m");
+
+	event = event_open(.branches = BR_CALL | USER, .pid = filler.pid, .period = PERIOD_SHORT);
+	expect_exact_for(event, 16);
+}
+
+static void throttling(uint64_t unused)
+{
+	struct walk *walk = walk_new(1);
+	struct event *event;
+
+	change_setting("/proc/sys/kernel/perf_event_max_sample_rate", "2000");
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	walk_add(walk, call_work(walk, 32768), NO_CALL);
+	event = event_open(.branches = BR_ANY | USER, .pid = task_walking(walk),
+			   .period = PERIOD_SHORT);
+	collect(&event->tally.throttles, 10, "throttles");
+	expect_exact(event);
+}
+
+/* @elsewhere is the filter of an event on the other CPUs, if there is one. */
+static void bound_to_one_cpu(uint64_t elsewhere)
+{
+	struct walk *walk = walk_new(2);
+	pid_t pid = task_walking(walk);
+
+	walk_add_moves(walk);
+	for (unsigned int i = 1; elsewhere && i < machine.nr_cpus; i++)
+		event_open(.branches = elsewhere, .pid = pid, .cpu = &machine.cpus[i],
+			   .period = 1ULL << 30);
+	expect_exact(event_open(.branches = BR_ANY | USER, .pid = pid, .cpu = &machine.cpus[0],
+				.period = PERIOD_SHORT));
+}
+
+static void cpu_wide_event_loses_task(uint64_t unused)
+{
+	struct walk *walk = walk_new(2);
+
+	walk_add_moves(walk);
+	task_walking(walk);
+	expect_exact(event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS, .period = PERIOD_ANY,
+				.cpu = &machine.cpus[0]));
+}
+
+/* The program executes itself, and begins its walk again. */
+static void exec(uint64_t cpu_wide)
+{
+	struct walk *walk = walk_new(3), *before = walk_new(3);
+	pid_t pid = task_walking(before);
+
+	walk->owner = pid;
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	walk_add(before, walk_add_exec(walk), NO_CALL);
+	expect_exact(event_open(.branches = BR_ANY | USER, .pid = cpu_wide ? ALL_TASKS : pid,
+				.period = cpu_wide ? PERIOD_ANY : 53));
+}
+
+/* Neither the handler's stacks nor those after it reach across the jump. */
+static void signals(uint64_t cpu_wide)
+{
+	struct walk *walk = walk_new(4), *handler = walk_new(2);
+	pid_t pid;
+
+	walk_handles_signal(handler, SIGUSR1);
+	walk_add(handler, call_sleep(handler, 20), NO_CALL);
+	handler->steps = 4;
+
+	pid = task_walking(walk);
+	handler->owner = pid;
+	walk_add(walk, CALL(kill, pid, SIGUSR1), NO_CALL);
+	walk->actions_cut = true;
+	expect_exact(event_open(.branches = BR_IND_JUMP | USER, .period = PERIOD_ANY,
+				.pid = cpu_wide ? ALL_TASKS : pid));
+}
+
+static cpu_set_t sampled_cpus;
+
+static void note_cpu(const struct sample *sample)
+{
+	CPU_SET(sample->cpu, &sampled_cpus);
+}
+
+/* The CPUs may differ in the size of their buffers, or have none. */
+static void every_kind_of_cpu(uint64_t every)
+{
+	struct walk *walk = walk_new(every);
+	pid_t pid = task_walking(walk);
+	struct event *event = NULL;
+
+	for (unsigned int i = 0; i < machine.nr_pmus; i++) {
+		const struct pmu *pmu = &machine.pmus[i];
+		unsigned int moves = 0;
+
+		for (int cpu = 0; cpu < CPU_SETSIZE && moves < MAX_CPUS; cpu++) {
+			if (CPU_ISSET(cpu, &pmu->cpus)) {
+				walk_add(walk, call_move(walk, cpu), NO_CALL);
+				moves++;
+			}
+		}
+		if (pmu->records)
+			event = event_open(.branches = BR_ANY | USER, .pid = pid, .pmu = pmu,
+					   .period = PERIOD_ANY, .inspect = note_cpu);
+	}
+	if (walk->nr_actions < 2)
+		skip("needs 2 CPUs");
+	expect_exact(event);
+	expect(CPU_COUNT(&sampled_cpus) > 1 || machine.nr_cpus == 1, "the task never moved");
+}
+
+static const struct test tests[] = {
+	{ "switch_of_kernel_event", kernel_event_switched, false },
+	{ "switch_of_kernel_event_beside_user_event", kernel_event_switched, true },
+	{ "overflow_own", own_overflow, USER },
+	{ "overflow_own_both_levels", own_overflow, USER | KERNEL },
+	{ "overflow_other", other_overflow, USER },
+	{ "overflow_other_both_levels", other_overflow, USER | KERNEL },
+	{ "overflow_other_in_kernel", other_overflow_in_kernel, USER },
+	{ "overflow_other_in_kernel_both_levels", other_overflow_in_kernel, USER | KERNEL },
+	{ "wrap_by_user_branches", wrap, BR_ANY | USER },
+	{ "wrap_by_kernel_branches", wrap, BR_CALL | KERNEL },
+	{ "hardware_empties_buffer", hardware_empties_buffer },
+	{ "disabled", disabled, RUNS },
+	{ "disabled_across_a_switch", disabled, SLEEPS },
+	{ "disabled_beside_narrower_filter", disabled, NARROWER_STAYS_ON },
+	{ "disabled_beside_kernel_event", disabled, KERNEL_STAYS_ON },
+	{ "disabled_beside_same_filter", disabled, SAME_STAYS_ON },
+	{ "disabled_for_whole_slices", disabled_for_whole_slices },
+	{ "reopened", reopened },
+	{ "rotation", rotation },
+	{ "throttling", throttling },
+	{ "bound_to_one_cpu", bound_to_one_cpu, 0 },
+	{ "bound_beside_narrower_filter", bound_to_one_cpu, BR_CALL | USER },
+	{ "bound_beside_kernel_event", bound_to_one_cpu, BR_IND_JUMP | KERNEL },
+	{ "cpu_wide_event_loses_task", cpu_wide_event_loses_task },
+	{ "exec", exec, false },
+	{ "exec_cpu_wide", exec, true },
+	{ "signals", signals, false },
+	{ "signals_cpu_wide", signals, true },
+	{ "every_kind_of_cpu", every_kind_of_cpu, 1 },
+	{ "every_kind_of_cpu_long_slices", every_kind_of_cpu, 3 },
+};
+
+int main(int argc, char **argv)
+{
+	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
+}

@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A task event that records user space alone keeps its history: its stacks are
+ * exact and full although the task is disturbed every few branches.
+ */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "check.h"
+#include "task.h"
+
+static struct event *open_user(uint64_t classes, pid_t pid, bool per_cpu)
+{
+	return event_open(.branches = classes | USER, .pid = pid, .per_cpu = per_cpu,
+			  .period = classes == BR_ANY ? PERIOD_ANY : 1201);
+}
+
+static struct walk *sleeping_walk(uint64_t every)
+{
+	struct walk *walk = walk_new(every);
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	return walk;
+}
+
+static void system_calls(uint64_t unused)
+{
+	struct walk *walk = walk_new(1);
+
+	walk_add(walk, NO_CALL, NO_CALL);
+	expect_full(open_user(BR_ANY, task_walking(walk), false));
+}
+
+static void page_faults(uint64_t unused)
+{
+	struct walk *walk = walk_new(1);
+
+	walk_add_fault(walk);
+	expect_full(open_user(BR_ANY, task_walking(walk), false));
+}
+
+static void interrupts(uint64_t unused)
+{
+	pid_t pid = task_walking(walk_new(0));
+
+	timer_interrupts(pid, 20000);
+	expect_full(open_user(BR_ANY, pid, false));
+}
+
+static void sleeps(uint64_t classes)
+{
+	expect_full(open_user(classes, task_walking(sleeping_walk(1)), false));
+}
+
+/* Slices that fill one bank, the buffer, and more than the buffer */
+static void sleeps_after(uint64_t steps)
+{
+	expect_full(open_user(BR_ANY, task_walking(sleeping_walk(steps)), false));
+}
+
+static long switches(pid_t tid)
+{
+	char path[64], status[4096], *line;
+	long total = 0;
+
+	snprintf(path, sizeof(path), "/proc/%d/status", tid);
+	expect(read_text(path, status, sizeof(status)), "cannot read %s: %m", path);
+	for (line = status; (line = strstr(line, "ctxt_switches:")); line++)
+		total += atol(strchr(line, ':') + 1);
+	return total;
+}
+
+static struct walk *turns[2];
+static uint64_t first_walks_steps;
+
+static void keep_steps(const struct sample *sample)
+{
+	if (walk_at(sample->user_pc) == turns[0])
+		first_walks_steps = sample->step;
+}
+
+static void make_turns(void)
+{
+	turns[0] = walk_new(1);
+	turns[1] = walk_new(1);
+	walks_take_turns(turns[0], turns[1]);
+}
+
+static void expect_full_with_a_switch_each_step(struct event *event)
+{
+	long count;
+
+	event->spec.inspect = keep_steps;
+	expect_full(event);
+	count = switches(turns[0]->owner);
+	expect(first_walks_steps && count >= first_walks_steps, "%ld switches in %lu steps", count,
+	       first_walks_steps);
+}
+
+static void switch_every_8_branches(uint64_t both_sampled)
+{
+	pid_t first, second;
+
+	make_turns();
+	first = task_walking(turns[0]);
+	second = task_new(walk_second_turn, turns[1]);
+	if (both_sampled)
+		open_user(BR_ANY, second, false);
+	expect_full_with_a_switch_each_step(open_user(BR_ANY, first, false));
+}
+
+static void *second_thread(void *unused)
+{
+	walk_second_turn(turns[1]);
+	return NULL;
+}
+
+static void two_threads(void *unused)
+{
+	pthread_t thread;
+
+	expect(!pthread_create(&thread, NULL, second_thread, NULL), "cannot start a thread");
+	walk_as_owner(turns[0]);
+}
+
+/* Perf swaps the two threads' contexts, and neither adds nor removes an event. */
+static void threads_switch_every_8_branches(uint64_t unused)
+{
+	make_turns();
+	expect_full_with_a_switch_each_step(event_open(.branches = BR_ANY | USER, .inherit = true,
+						       .period = PERIOD_ANY,
+						       .pid = task_new(two_threads, NULL)));
+}
+
+static pid_t migrating_task(uint64_t every)
+{
+	struct walk *walk = walk_new(every);
+
+	walk_add_moves(walk);
+	return task_walking(walk);
+}
+
+static void migration(uint64_t classes)
+{
+	expect_full(open_user(classes, migrating_task(classes == BR_ANY ? 1 : 3), false));
+}
+
+/*
+ * The history is the task's, not one event's. Each CPU's event has its own
+ * period, and an overflow may drop history, so the periods must be long enough
+ * for them to seldom fall close together.
+ */
+static void migration_with_event_per_cpu(uint64_t classes)
+{
+	struct walk *walk = walk_new(classes == BR_ANY ? 3 : 7);
+	struct event *event;
+
+	walk_add_moves(walk);
+	event = open_user(classes, task_walking(walk), true);
+	expect_full(event);
+}
+
+/* Perf stops and starts the event at each tick, to adjust its period. */
+static void frequency_mode(uint64_t unused)
+{
+	struct walk *walk = walk_new(1);
+	struct event *event;
+
+	walk_add(walk, call_work(walk, 16384), NO_CALL);
+	event = event_open(.branches = BR_ANY | USER, .pid = task_walking(walk), .frequency = 4000);
+	/* The period starts at 1. */
+	collect(&event->tally.warm, 50, "stacks of a walk");
+	expect_full(event);
+}
+
+static void cycles_event(uint64_t unused)
+{
+	expect_full(event_open(.branches = BR_ANY | USER, .cycles = true, .period = 5003,
+			       .pid = task_walking(sleeping_walk(5))));
+}
+
+static void group_leader(uint64_t unused)
+{
+	pid_t pid = task_walking(sleeping_walk(3));
+	struct event *leader = open_user(BR_ANY, pid, false);
+
+	event_open(.pid = pid, .leader = leader, .counting = true, .cycles = true);
+	expect_full(leader);
+}
+
+static void group_member(uint64_t unused)
+{
+	pid_t pid = task_walking(sleeping_walk(3));
+	struct event *leader = event_open(.pid = pid, .counting = true, .cycles = true);
+
+	expect_full(event_open(.branches = BR_ANY | USER, .pid = pid, .leader = leader,
+			       .period = PERIOD_ANY));
+}
+
+/* Both overflow at once, and share one interrupt. */
+static void two_events_in_a_group(uint64_t unused)
+{
+	pid_t pid = task_walking(sleeping_walk(3));
+	struct event *leader = open_user(BR_ANY, pid, false);
+	struct event *member = event_open(.branches = BR_COND | USER, .pid = pid, .leader = leader,
+					  .period = PERIOD_ANY);
+
+	expect_full(leader);
+	expect_exact(member);
+}
+
+static void beside_cpu_wide_event_elsewhere(uint64_t unused)
+{
+	struct event *wide;
+
+	need_cpus(2);
+	task_walking(sleeping_walk(5));
+	wide = event_open(.branches = BR_ANY | USER | KERNEL, .pid = ALL_TASKS,
+			  .cpu = &machine.cpus[0]);
+	pin_to(machine.cpus[1]);
+	expect_full(open_user(BR_ANY, task_walking(sleeping_walk(1)), false));
+	expect_exact(wide);
+}
+
+static const struct test tests[] = {
+	{ "system_calls", system_calls },
+	{ "page_faults", page_faults },
+	{ "interrupts", interrupts },
+	{ "sleep_every_8_branches", sleeps, BR_ANY },
+	{ "sleep_every_8_branches_any_call", sleeps, BR_ANY_CALL },
+	{ "sleep_every_32_branches", sleeps_after, 4 },
+	{ "sleep_every_56_branches", sleeps_after, 7 },
+	{ "sleep_every_64_branches", sleeps_after, 8 },
+	{ "sleep_every_88_branches", sleeps_after, 11 },
+	{ "switch_every_8_branches", switch_every_8_branches, false },
+	{ "switch_every_8_branches_both_sampled", switch_every_8_branches, true },
+	{ "switch_every_8_branches_threads", threads_switch_every_8_branches },
+	{ "migration", migration, BR_ANY },
+	{ "migration_any_call", migration, BR_ANY_CALL },
+	{ "migration_event_per_cpu", migration_with_event_per_cpu, BR_ANY },
+	{ "migration_event_per_cpu_any_call", migration_with_event_per_cpu, BR_ANY_CALL },
+	{ "frequency_mode", frequency_mode },
+	{ "cycles_event", cycles_event },
+	{ "group_leader", group_leader },
+	{ "group_member", group_member },
+	{ "two_events_in_a_group", two_events_in_a_group },
+	{ "beside_cpu_wide_event_elsewhere", beside_cpu_wide_event_elsewhere },
+};
+
+int main(int argc, char **argv)
+{
+	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
+}

@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * No stack holds another task's addresses, or the kernel's without permission.
+ * The checker rejects both in any stack; these tests give them the chance.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/personality.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "elf_image.h"
+#include "task.h"
+
+#define PARANOID	"/proc/sys/kernel/perf_event_paranoid"
+#define NOBODY		65534
+
+static pid_t two_tasks_taking_turns(void)
+{
+	struct walk *first = walk_new(2), *second = walk_new(3);
+
+	walks_take_turns(first, second);
+	task_new(walk_second_turn, second);
+	return task_walking(first);
+}
+
+static void cpu_wide(uint64_t branches)
+{
+	two_tasks_taking_turns();
+	expect_exact(event_open(.branches = branches, .pid = ALL_TASKS, .period = PERIOD_ANY));
+}
+
+/* With pseudo-NMIs, this takes samples in the middle of a switch. */
+static void cpu_wide_counting_kernel(uint64_t branches)
+{
+	struct event *event;
+
+	two_tasks_taking_turns();
+	event = event_open(.branches = branches, .pid = ALL_TASKS, .period = 10007,
+			   .counted = COUNT_BOTH);
+	collect(&event->tally.walked, 500, "stacks of a walk");
+	expect(event->tally.compared, "they hold no user branch");
+}
+
+static void cpu_wide_beside_task_event(uint64_t unused)
+{
+	struct event *task = event_open(.branches = BR_ANY | USER, .period = PERIOD_ANY,
+					.pid = two_tasks_taking_turns());
+
+	expect_exact(event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS, .period = 997));
+	expect_exact(task);
+}
+
+static char cgroup_root[32] = "/tmp/brbe-XXXXXX";
+static char cgroup_dir[64];
+static pid_t cgroup_member;
+
+static void remove_cgroup(void)
+{
+	task_end(cgroup_member);
+	rmdir(cgroup_dir);
+	umount(cgroup_root);
+	rmdir(cgroup_root);
+}
+
+static void check_cgroup_member(const struct sample *sample)
+{
+	if (sample->tid != cgroup_member)
+		reject(sample, 0, "that task is not in the cgroup");
+}
+
+static void cgroup_event(uint64_t unused)
+{
+	char path[PATH_MAX], pid[16];
+	struct event_spec spec = {
+		.branches = BR_ANY | USER,
+		.cgroup = true,
+		.period = PERIOD_SHORT,
+		.inspect = check_cgroup_member,
+	};
+	struct event *event;
+
+	need_root();
+	cgroup_member = two_tasks_taking_turns();
+	expect(mkdtemp(cgroup_root), "mkdtemp: %m");
+	snprintf(cgroup_dir, sizeof(cgroup_dir), "%s/brbe-%d", cgroup_root, getpid());
+	atexit(remove_cgroup);
+	if (mount("none", cgroup_root, "cgroup2", 0, NULL))
+		skip("cannot mount cgroup2: %m");
+	must(mkdir(cgroup_dir, 0700));
+
+	snprintf(path, sizeof(path), "%s/cgroup.procs", cgroup_dir);
+	snprintf(pid, sizeof(pid), "%d", cgroup_member);
+	expect(write_text(path, pid), "cannot write %s: %m", path);
+
+	spec.pid = must(open(cgroup_dir, O_RDONLY));
+	event = event_try(&spec);
+	if (!event && (errno == ENOENT || errno == EINVAL))
+		skip("cgroup2 has no perf_event controller");
+	expect(event, "cannot open a cgroup event: %m");
+	expect_exact(event);
+}
+
+static struct walk *parent_walk, *child_walk;
+
+/* The few branches between the two walks leave the parent's in reach. */
+static void fork_children(void *unused)
+{
+	parent_walk->owner = getpid();
+	for (;;) {
+		walk_run(parent_walk);
+		if (!syscall(__NR_clone, SIGCHLD, 0, 0, 0, 0)) {
+			walk_run(child_walk);
+			_exit(0);
+		}
+		wait(NULL);
+	}
+}
+
+static uint64_t childrens_stacks;
+
+static void count_childrens_stacks(const struct sample *sample)
+{
+	childrens_stacks += sample->tid != parent_walk->owner && sample->nr;
+}
+
+static void fork_starts_empty(uint64_t unused)
+{
+	parent_walk = walk_new(2);
+	parent_walk->steps = 5;
+	walk_add(parent_walk, call_sleep(parent_walk, 20), NO_CALL);
+	child_walk = walk_new(0);
+	child_walk->steps = 5;
+	child_walk->owner = MANY_OWNERS;
+
+	event_open(.branches = BR_IND_JUMP | USER, .inherit = true, .period = PERIOD_SHORT,
+		   .pid = task_new(fork_children, NULL), .inspect = count_childrens_stacks);
+	collect(&childrens_stacks, 30, "stacks of a child");
+}
+
+/* Both the event and its task are an ordinary user's; the test goes on as root. */
+static struct event *open_as_nobody(uint64_t levels)
+{
+	struct walk *walk = walk_new(3);
+	struct event *event;
+	int error;
+
+	walk_add(walk, NO_CALL, NO_CALL);
+	must(setresuid(NOBODY, NOBODY, 0));
+	event = event_try(&(struct event_spec){ .branches = BR_ANY | levels, .inherit = true });
+	error = errno;
+	task_walking(walk);
+	must(setresuid(0, 0, 0));
+	errno = error;
+	return event;
+}
+
+static void kernel_needs_permission(uint64_t levels)
+{
+	change_setting(PARANOID, "2");
+	expect(!open_as_nobody(levels), "it opened");
+	expect(errno == EACCES, "the error was: %m");
+}
+
+static void unprivileged_beside_root(uint64_t unused)
+{
+	struct event *kernel, *user;
+
+	change_setting(PARANOID, "2");
+	user = open_as_nobody(USER);
+	expect(user, "cannot open an event: %m");
+	kernel = event_open(.branches = BR_ANY | KERNEL, .pid = ALL_TASKS, .period = 20011,
+			    .counted = COUNT_BOTH);
+	expect_exact(user);
+	expect_kernel(kernel);
+}
+
+static void paranoid_raised(uint64_t unused)
+{
+	struct event *event;
+
+	change_setting(PARANOID, "1");
+	event = open_as_nobody(USER | KERNEL);
+	expect(event, "cannot open an event: %m");
+	change_setting(PARANOID, "2");
+	expect_kernel(event);
+}
+
+static void paranoid_lowered(uint64_t unused)
+{
+	struct event *event;
+
+	change_setting(PARANOID, "2");
+	event = open_as_nobody(USER);
+	expect(event, "cannot open an event: %m");
+	change_setting(PARANOID, "-1");
+	event_open(.branches = BR_ANY | KERNEL, .pid = ALL_TASKS, .period = 1ULL << 30);
+	expect_exact(event);
+}
+
+#define A32_ADDRESS	0x10000
+
+static uint64_t a32_samples, a32_kernel_entries;
+
+static void check_a32(const struct sample *sample)
+{
+	if (sample->user_pc - A32_ADDRESS > 0x100)
+		return;
+	a32_samples++;
+	for (uint64_t i = 0; i < sample->nr; i++) {
+		if (is_user(sample->entries[i].from) || is_user(sample->entries[i].to))
+			reject(sample, i, "a user address in a 32-bit task's stack");
+		a32_kernel_entries++;
+	}
+}
+
+static int a32_program(void)
+{
+	static const uint32_t code[] = {
+		0xe3a00064,	/* 0:	mov	r0, #100	*/
+		0xe2500001,	/* 1:	subs	r0, r0, #1	*/
+		0x1afffffd,	/*	bne	1b		*/
+		0xe3a0709e,	/*	mov	r7, #158	sched_yield */
+		0xef000000,	/*	svc	#0		*/
+		0xeafffff9,	/*	b	0b		*/
+	};
+	int fd = must(memfd_create("a32", 0));
+
+	elf_write_a32(fd, A32_ADDRESS, code, sizeof(code));
+	return fd;
+}
+
+/* AArch32 is never recorded, and the 64-bit past of the task or CPU must not show. */
+static void check_32_bit_task(uint64_t levels, bool cpu_wide)
+{
+	struct walk *before = walk_new(9), *neighbour = walk_new(3);
+	uint64_t empty = walk_keep(before, "", 1), argv[] = { empty, 0 };
+	pid_t pid = task_walking(before);
+
+	if (personality(PER_LINUX32) < 0)
+		skip("this machine cannot run 32-bit tasks");
+	walk_add(before, CALL(execveat, a32_program(), empty, walk_keep(before, argv, sizeof(argv)),
+			      0, AT_EMPTY_PATH), NO_CALL);
+	walk_add(neighbour, CALL(sched_yield), NO_CALL);
+	task_walking(neighbour);
+
+	event_open(.branches = BR_ANY | levels, .pid = cpu_wide ? ALL_TASKS : pid,
+		   .inspect = check_a32);
+	collect(&a32_samples, 50, "samples of the 32-bit task");
+	if (levels & BR_KERNEL)
+		collect(&a32_kernel_entries, 50, "of its kernel branches");
+}
+
+static void task_32_bit(uint64_t levels)
+{
+	check_32_bit_task(levels, false);
+}
+
+static void cpu_wide_32_bit(uint64_t levels)
+{
+	check_32_bit_task(levels, true);
+}
+
+static const struct test tests[] = {
+	{ "cpu_wide", cpu_wide, BR_ANY | USER },
+	{ "cpu_wide_sparse_both_levels", cpu_wide, BR_IND_JUMP | USER | KERNEL },
+	{ "cpu_wide_counting_kernel", cpu_wide_counting_kernel, BR_ANY | USER },
+	{ "cpu_wide_counting_kernel_both_levels", cpu_wide_counting_kernel,
+	  BR_IND_JUMP | USER | KERNEL },
+	{ "cpu_wide_beside_task_event", cpu_wide_beside_task_event },
+	{ "cgroup", cgroup_event },
+	{ "fork_starts_empty", fork_starts_empty },
+	{ "kernel_needs_permission", kernel_needs_permission, KERNEL },
+	{ "hypervisor_needs_permission", kernel_needs_permission, BR_HV },
+	{ "unprivileged_beside_root", unprivileged_beside_root },
+	{ "paranoid_raised", paranoid_raised },
+	{ "paranoid_lowered", paranoid_lowered },
+	{ "32_bit_task", task_32_bit, USER },
+	{ "32_bit_task_both_levels", task_32_bit, USER | KERNEL },
+	{ "32_bit_task_cpu_wide", cpu_wide_32_bit, USER },
+};
+
+int main(int argc, char **argv)
+{
+	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
+}

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Which events open, and which are refused. */
+#include "check.h"
+#include "task.h"
+
+static void buffer_size(uint64_t unused)
+{
+	unsigned int records = machine.pmu.records;
+
+	expect(records == 8 || records == 16 || records == 32 || records == 64,
+	       "caps/branches is %u", records);
+}
+
+static void every_filter_opens(uint64_t levels)
+{
+	static const uint64_t classes[] = {
+		BR_ANY, BR_ANY_CALL, BR_ANY_RET, BR_CALL, BR_IND_CALL, BR_IND_JUMP, BR_COND,
+	};
+	static const uint64_t options[] = {
+		0, BR_TYPE, BR_PRIV, BR_NO_FLAGS, BR_NO_CYCLES, BR_HW_INDEX,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(classes); i++)
+		for (size_t j = 0; j < ARRAY_SIZE(options); j++)
+			event_close(event_open(.branches = classes[i] | options[j] | levels,
+					       .counting = true));
+}
+
+static void refused(uint64_t branches)
+{
+	expect(!event_try(&(struct event_spec){ .branches = branches | BR_USER }), "it opened");
+	expect(errno == EOPNOTSUPP, "the error was: %m");
+}
+
+static void need_pmu(void)
+{
+	if (!machine.nr_pmus)
+		skip("no CPU PMU");
+}
+
+static void open_agrees_with_caps(uint64_t unused)
+{
+	need_pmu();
+	for (unsigned int i = 0; i < machine.nr_pmus; i++) {
+		const struct pmu *pmu = &machine.pmus[i];
+		struct event_spec spec = { .branches = BR_ANY | BR_USER, .pmu = pmu };
+
+		if (pmu->records) {
+			event_close(event_must(&spec));
+		} else {
+			expect(!event_try(&spec), "%s gives branch stacks", pmu->dir);
+			expect(errno == EOPNOTSUPP, "the error was: %m");
+		}
+	}
+}
+
+static void sampling_without_stacks(uint64_t cycles)
+{
+	struct event *event;
+
+	need_pmu();
+	event = event_open(.pid = task_walking(walk_new(0)), .cycles = cycles, .period = 10007);
+	collect(&event->tally.samples, 50, "samples");
+}
+
+static const struct test tests[] = {
+	{ "buffer_size", buffer_size },
+	{ "open_agrees_with_caps", open_agrees_with_caps, .without_brbe = true },
+	{ "instructions_without_stacks", sampling_without_stacks, false, .without_brbe = true },
+	{ "cycles_without_stacks", sampling_without_stacks, true, .without_brbe = true },
+	{ "opens_default_levels", every_filter_opens, 0 },
+	{ "opens_u", every_filter_opens, BR_USER },
+	{ "opens_k", every_filter_opens, BR_KERNEL },
+	{ "opens_hv", every_filter_opens, BR_HV },
+	{ "opens_u_k", every_filter_opens, BR_USER | BR_KERNEL },
+	{ "opens_u_k_hv", every_filter_opens, BR_USER | BR_KERNEL | BR_HV },
+	{ "refuses_call_stack", refused, PERF_SAMPLE_BRANCH_CALL_STACK },
+	{ "refuses_call_stack_with_any", refused, PERF_SAMPLE_BRANCH_CALL_STACK | BR_ANY },
+	{ "refuses_abort_tx", refused, PERF_SAMPLE_BRANCH_ABORT_TX | BR_ANY },
+	{ "refuses_in_tx", refused, PERF_SAMPLE_BRANCH_IN_TX | BR_ANY },
+	{ "refuses_no_tx", refused, PERF_SAMPLE_BRANCH_NO_TX | BR_ANY },
+	{ "refuses_counters", refused, PERF_SAMPLE_BRANCH_COUNTERS | BR_ANY },
+	{ "refuses_no_class", refused, BR_TYPE },
+};
+
+int main(int argc, char **argv)
+{
+	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
+}

@@ -1,0 +1,334 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * What must hold for every stack of every event, whatever the test. The rules
+ * are those of Documentation/arch/arm64/brbe.rst.
+ */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "check.h"
+#include "walk.h"
+
+/* The buffer freezes at the overflow; the interrupt may be this much later. */
+#define MAX_LAG_STEPS		256
+
+/* The most bytes of code that run without a taken branch */
+#define MAX_STRAIGHT_LINE	8192
+
+#define STACKS_PER_TEST		100
+
+void reject(const struct sample *sample, uint64_t entry, const char *fmt, ...)
+{
+	char why[256];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(why, sizeof(why), fmt, args);
+	va_end(args);
+
+	note("task %d, CPU %u, ip %#lx, user pc %#lx, step %ld:", sample->tid, sample->cpu,
+	     sample->ip, sample->user_pc, sample->step);
+	for (uint64_t i = 0; i < sample->nr; i++) {
+		const struct perf_branch_entry *e = &sample->entries[i];
+
+		if (i + 6 >= entry && i <= entry + 3)
+			note("%c %2lu: %16llx -> %16llx type %u/%u priv %u cycles %u",
+			     i == entry ? '>' : ' ', i, e->from, e->to, e->type, e->new_type,
+			     e->priv, e->cycles);
+	}
+	fail("entry %lu of %lu: %s", entry, sample->nr, why);
+}
+
+static bool is_exception_type(unsigned int type)
+{
+	return type == PERF_BR_SYSCALL || type == PERF_BR_IRQ || type == PERF_BR_SERROR ||
+	       type == PERF_BR_EXTEND_ABI;
+}
+
+bool is_exception(const struct perf_branch_entry *entry)
+{
+	return is_exception_type(entry->type);
+}
+
+static bool wants_type(uint64_t branches, unsigned int type)
+{
+	if (is_exception_type(type))
+		return branches & (BR_ANY | BR_ANY_CALL);
+
+	switch (type) {
+	case PERF_BR_UNCOND:
+		return branches & BR_ANY;
+	case PERF_BR_COND:
+		return branches & (BR_ANY | BR_COND);
+	case PERF_BR_IND:
+		return branches & (BR_ANY | BR_IND_JUMP);
+	case PERF_BR_CALL:
+		return branches & (BR_ANY | BR_ANY_CALL | BR_CALL);
+	case PERF_BR_IND_CALL:
+		return branches & (BR_ANY | BR_ANY_CALL | BR_IND_CALL);
+	case PERF_BR_RET:
+	case PERF_BR_ERET:
+		return branches & (BR_ANY | BR_ANY_RET);
+	default:
+		return false;
+	}
+}
+
+/* The event's branch_sample_type, with the levels that perf fills in */
+static uint64_t event_branches(const struct event_spec *spec)
+{
+	uint64_t branches = spec->branches;
+
+	if (!(branches & PERF_SAMPLE_BRANCH_PLM_ALL)) {
+		if (spec->counted != COUNT_KERNEL)
+			branches |= BR_USER;
+		if (spec->counted != COUNT_USER)
+			branches |= BR_KERNEL | BR_HV;
+	}
+	return branches;
+}
+
+/* A kernel that runs at EL2 is the hypervisor too. */
+static bool may_see_kernel(uint64_t branches)
+{
+	return branches & (BR_KERNEL | BR_HV);
+}
+
+static const char *address_error(uint64_t branches, pid_t tid, uint64_t address)
+{
+	const struct walk *walk = walk_at(address);
+
+	if (is_kernel(address))
+		return may_see_kernel(branches) ? NULL : "a kernel address";
+	if (!address)
+		return may_see_kernel(branches) ? NULL : "half a record";
+	if (!(branches & BR_USER))
+		return "a user address";
+	/* A task that has been reaped has no id. */
+	if (walk && walk->owner != tid && walk->owner != MANY_OWNERS && tid != -1)
+		return "another task's address";
+	return NULL;
+}
+
+static const char *field_error(uint64_t branches, const struct perf_branch_entry *e)
+{
+	unsigned int priv = is_kernel(e->to) ? PERF_BR_PRIV_KERNEL : PERF_BR_PRIV_USER;
+
+	if (!e->from && !e->to)
+		return "no address at all";
+	if (e->in_tx || e->abort || e->spec || e->reserved)
+		return "a field that BRBE does not have";
+	if (e->mispred && e->predicted)
+		return "both predicted and mispredicted";
+	if ((branches & BR_NO_FLAGS) && (e->mispred || e->predicted))
+		return "a prediction flag, despite no_flags";
+	if ((branches & BR_NO_CYCLES) && e->cycles)
+		return "a cycle count, despite no_cycles";
+
+	if (!(branches & BR_PRIV) && e->priv)
+		return "a privilege level that was not asked for";
+	if ((branches & BR_PRIV) && e->priv != priv && (e->to || e->priv))
+		return "not the target's privilege level";
+
+	if (!(branches & BR_TYPE))
+		return e->type || e->new_type ? "a type that was not asked for" : NULL;
+	if (!wants_type(branches, e->type))
+		return "a type that the filter excludes";
+	if (e->new_type && e->type != PERF_BR_EXTEND_ABI)
+		return "a stray new_type";
+	if (is_exception(e))
+		return is_kernel(e->to) ? NULL : "an exception that is not to the kernel";
+	if (e->type == PERF_BR_ERET)
+		return is_kernel(e->from) ? NULL : "an exception return not from the kernel";
+	if (!e->from || !e->to || is_kernel(e->from) != is_kernel(e->to))
+		return "a branch instruction that changes level";
+	return NULL;
+}
+
+/* With no branch filtered out, each branch is a little way past the last target. */
+static void check_straight_lines(const struct sample *sample)
+{
+	for (uint64_t i = 1; i < sample->nr; i++)
+		if (sample->entries[i - 1].from - sample->entries[i].to > MAX_STRAIGHT_LINE)
+			reject(sample, i, "a gap: its target does not lead to the next branch");
+}
+
+/* With no call or return filtered out, kernel functions return to their callers. */
+static void check_kernel_returns(const struct sample *sample)
+{
+	uint64_t returns[MAX_RECORDS];
+	unsigned int depth = 0;
+
+	for (uint64_t i = sample->nr; i--;) {
+		const struct perf_branch_entry *e = &sample->entries[i];
+
+		if (!is_kernel(e->from) || !is_kernel(e->to))
+			depth = 0;
+		/* The KPTI trampoline calls over one instruction, and returns elsewhere. */
+		else if (e->type == PERF_BR_CALL && e->to == e->from + 8)
+			depth = 0;
+		else if (e->type == PERF_BR_CALL || e->type == PERF_BR_IND_CALL)
+			returns[depth++] = e->from + 4;
+		else if (e->type == PERF_BR_RET && depth && returns[--depth] != e->to)
+			reject(sample, i, "a gap: the last call was from %#lx", returns[depth] - 4);
+	}
+}
+
+/**
+ * struct match - how far a stack agrees with a walk
+ * @entries: the number that agree
+ * @error: why the next does not, or NULL if the whole stack is right
+ * @index: of that entry in the stack
+ * @wanted: what it should have been
+ */
+struct match {
+	unsigned int entries;
+	const char *error;
+	uint64_t index;
+	struct branch wanted;
+};
+
+/* Compares the user branches of a stack with the first @n of a walk, backwards. */
+static struct match match_walk(const struct walk *walk, uint64_t n, uint64_t branches,
+			       const struct sample *sample)
+{
+	struct match m = {};
+
+	for (; m.index < sample->nr; m.index++) {
+		const struct perf_branch_entry *e = &sample->entries[m.index];
+
+		if (!is_user(e->from) || !is_user(e->to))
+			continue;
+
+		do {
+			if (!n) {
+				/* What led to the walk is not known, but it is not the walk. */
+				if (walk->starts_empty || walk_at(e->from) == walk)
+					m.error = "a branch from before the walk began";
+				return m;
+			}
+			if (--n % BRANCHES_PER_STEP == 0 && m.entries && walk->actions_cut &&
+			    walk_acts(walk, n / BRANCHES_PER_STEP)) {
+				m.error = "history that the action should have dropped";
+				return m;
+			}
+			m.wanted = walk_branch(walk, n);
+		} while (!wants_type(branches, m.wanted.type));
+
+		if (e->from != m.wanted.from || e->to != m.wanted.to) {
+			m.error = "not the branch that ran";
+			return m;
+		}
+		if ((branches & BR_TYPE) && e->type != m.wanted.type) {
+			m.error = "the wrong type";
+			return m;
+		}
+		m.entries++;
+	}
+	return m;
+}
+
+/* In sigreturn, the registers are already this walk's and the stack is the handler's. */
+static bool is_being_resumed(const struct walk *walk, const struct sample *sample)
+{
+	for (uint64_t i = 0; i < sample->nr && is_kernel(sample->ip); i++)
+		if (is_user(sample->entries[i].from) && is_user(sample->entries[i].to))
+			return walk_at(sample->entries[i].to) != walk;
+	return false;
+}
+
+static void check_walk(struct event *event, uint64_t branches, const struct sample *sample)
+{
+	const struct walk *walk = walk_at(sample->user_pc);
+	uint64_t steps = sample->step + 1;
+	uint64_t newest = steps * BRANCHES_PER_STEP;
+	uint64_t oldest = steps > MAX_LAG_STEPS ? newest - MAX_LAG_STEPS * BRANCHES_PER_STEP : 0;
+	struct match best;
+
+	if (!walk || !walk_in_step(walk, sample->user_pc) || is_being_resumed(walk, sample))
+		return;
+
+	best = match_walk(walk, newest, branches, sample);
+	for (uint64_t n = newest; best.error && n-- > oldest;) {
+		struct match m = match_walk(walk, n, branches, sample);
+
+		if (!m.error || m.entries > best.entries)
+			best = m;
+	}
+	if (best.error)
+		reject(sample, best.index, "%s (the walk has %lx -> %lx, filter %#lx)", best.error,
+		       best.wanted.from, best.wanted.to, branches);
+
+	event->tally.walked++;
+	event->tally.compared += best.entries;
+	if (steps > MAX_RECORDS + 1) {
+		event->tally.warm++;
+		event->tally.warm_entries += sample->nr;
+	}
+}
+
+void check_sample(struct event *event, const struct sample *sample)
+{
+	uint64_t branches = event_branches(&event->spec);
+
+	if (sample->nr > event->spec.pmu->records)
+		reject(sample, 0, "more entries than caps/branches");
+	if (sample->hw_idx)
+		reject(sample, 0, "hw_idx is %#lx", sample->hw_idx);
+
+	for (uint64_t i = 0; i < sample->nr; i++) {
+		const struct perf_branch_entry *e = &sample->entries[i];
+		const char *error = address_error(branches, sample->tid, e->from) ?:
+				    address_error(branches, sample->tid, e->to) ?:
+				    field_error(branches, e);
+
+		if (error)
+			reject(sample, i, "%s (filter %#lx)", error, branches);
+		event->tally.user += is_user(e->from) || is_user(e->to);
+		event->tally.kernel += is_kernel(e->from) || is_kernel(e->to);
+	}
+
+	check_walk(event, branches, sample);
+	if (branches & BR_ANY)
+		check_straight_lines(sample);
+	if (wants_type(branches, PERF_BR_CALL) && wants_type(branches, PERF_BR_IND_CALL) &&
+	    wants_type(branches, PERF_BR_RET))
+		check_kernel_returns(sample);
+}
+
+/* Checks a test's worth of stacks, which may be short but not all empty. */
+void expect_exact(struct event *event)
+{
+	collect(&event->tally.walked, STACKS_PER_TEST, "stacks of a walk");
+	if (event->tally.compared < STACKS_PER_TEST)
+		collect(&event->tally.compared, STACKS_PER_TEST, "branches of a walk");
+}
+
+/* The same for an event whose kernel branches are the point */
+void expect_kernel(struct event *event)
+{
+	collect(&event->tally.samples, STACKS_PER_TEST, "samples");
+	if (event->tally.kernel < STACKS_PER_TEST)
+		collect(&event->tally.kernel, STACKS_PER_TEST, "kernel branches");
+}
+
+/*
+ * The same, and the stacks are 99% full. BRBE_FULL_PERCENT in the environment
+ * lowers that for hardware that often empties its buffer, as it is allowed to.
+ */
+void expect_full(struct event *event)
+{
+	const char *setting = getenv("BRBE_FULL_PERCENT");
+	double wanted = setting ? atof(setting) : 99;
+	unsigned int records = event->spec.pmu->records;
+	struct tally *tally = &event->tally;
+	double full;
+
+	tally->warm = 0;
+	tally->warm_entries = 0;
+	collect(&tally->warm, 2 * STACKS_PER_TEST, "stacks of a walk");
+	full = 100.0 * tally->warm_entries / (tally->warm * records);
+	note("%lu stacks, %.2f%% full at %u records", tally->warm, full, records);
+	expect(tally->warm_entries && full >= wanted, "they should be %g%% full", wanted);
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef BRBE_CHECK_H
+#define BRBE_CHECK_H
+
+#include "event.h"
+#include "harness.h"
+
+static inline bool is_kernel(uint64_t address)
+{
+	return address >> 63;
+}
+
+static inline bool is_user(uint64_t address)
+{
+	return address && !is_kernel(address);
+}
+
+bool is_exception(const struct perf_branch_entry *entry);
+
+void check_sample(struct event *event, const struct sample *sample);
+void __noreturn reject(const struct sample *sample, uint64_t entry, const char *fmt, ...)
+	__printf(3, 4);
+
+void expect_exact(struct event *event);
+void expect_full(struct event *event);
+void expect_kernel(struct event *event);
+
+#endif

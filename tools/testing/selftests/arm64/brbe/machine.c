@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Finds the CPU PMUs, and the CPUs to run on. */
+#include <glob.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "harness.h"
+#include "machine.h"
+
+struct machine machine;
+
+static long pmu_number(const struct pmu *pmu, const char *file)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", pmu->dir, file);
+	return read_number(path);
+}
+
+/* Parses a list such as "0-3,8". */
+static void read_cpu_list(const char *path, cpu_set_t *cpus)
+{
+	char text[4096], *p = text;
+
+	expect(read_text(path, text, sizeof(text)), "cannot read %s: %m", path);
+	CPU_ZERO(cpus);
+	do {
+		long first = strtol(p, &p, 10);
+		long last = *p == '-' ? strtol(p + 1, &p, 10) : first;
+
+		while (first <= last)
+			CPU_SET(first++, cpus);
+	} while (*p++ == ',');
+}
+
+static void add_pmu(char *cpus_path, const cpu_set_t *allowed)
+{
+	struct pmu *pmu = &machine.pmus[machine.nr_pmus];
+	long records;
+
+	read_cpu_list(cpus_path, &pmu->cpus);
+	CPU_AND(&pmu->cpus, &pmu->cpus, allowed);
+	if (!CPU_COUNT(&pmu->cpus))
+		return;
+
+	snprintf(pmu->dir, sizeof(pmu->dir), "%s", dirname(cpus_path));
+	pmu->type = pmu_number(pmu, "type");
+	records = pmu_number(pmu, "caps/branches");
+	pmu->records = records > 0 ? records : 0;
+
+	if (!machine.nr_pmus++ || pmu->records > machine.pmu.records)
+		machine.pmu = *pmu;
+}
+
+void machine_probe(void)
+{
+	glob_t found;
+
+	must(sched_getaffinity(0, sizeof(cpu_set_t), &machine.pmu.cpus));
+
+	if (!glob("/sys/bus/event_source/devices/armv[89]*/cpus", 0, NULL, &found)) {
+		cpu_set_t allowed = machine.pmu.cpus;
+
+		for (size_t i = 0; i < found.gl_pathc && machine.nr_pmus < MAX_PMUS; i++)
+			add_pmu(found.gl_pathv[i], &allowed);
+		globfree(&found);
+	}
+
+	for (int cpu = 0; cpu < CPU_SETSIZE && machine.nr_cpus < MAX_CPUS; cpu++)
+		if (CPU_ISSET(cpu, &machine.pmu.cpus))
+			machine.cpus[machine.nr_cpus++] = cpu;
+}
+
+void need_cpus(unsigned int nr)
+{
+	if (machine.nr_cpus < nr)
+		skip("needs %u CPUs", nr);
+}
+
+/* Moves the calling task. Tasks that it starts from now on begin there too. */
+void pin_to(int cpu)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	must(sched_setaffinity(0, sizeof(cpus), &cpus));
+}

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The tasks that a test samples. They die with the test. */
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "harness.h"
+#include "task.h"
+
+static pid_t tasks[MAX_WALKS];
+
+static pid_t *find_task(pid_t pid)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(tasks); i++)
+		if (tasks[i] == pid)
+			return &tasks[i];
+	fail("too many tasks");
+}
+
+/* Reaping them here keeps one test's tasks out of the next test's samples. */
+static void tasks_end(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(tasks); i++)
+		if (tasks[i])
+			task_end(tasks[i]);
+}
+
+/*
+ * A process that waits to be started. It shares the test's file table, so that
+ * its actions can use events that are opened after this call.
+ */
+pid_t task_new(void (*run)(void *arg), void *arg)
+{
+	static bool registered;
+	pid_t pid;
+
+	if (!registered)
+		registered = !atexit(tasks_end);
+
+	pid = must(syscall(__NR_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0));
+	if (!pid) {
+		memset(tasks, 0, sizeof(tasks));
+		must(prctl(PR_SET_PDEATHSIG, SIGKILL));
+		must(kill(getpid(), SIGSTOP));
+		run(arg);
+		_exit(0);
+	}
+	*find_task(0) = pid;
+	must(waitpid(pid, NULL, WUNTRACED));
+	return pid;
+}
+
+void walk_as_owner(void *walk)
+{
+	((struct walk *)walk)->owner = gettid();
+	walk_run(walk);
+}
+
+pid_t task_walking(struct walk *walk)
+{
+	return task_new(walk_as_owner, walk);
+}
+
+void task_start(pid_t pid)
+{
+	must(kill(pid, SIGCONT));
+}
+
+void task_end(pid_t pid)
+{
+	*find_task(pid) = 0;
+	kill(pid, SIGKILL);
+	waitpid(pid, NULL, 0);
+}
+
+void tasks_start(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(tasks); i++)
+		if (tasks[i])
+			task_start(tasks[i]);
+}
+
+void tasks_expect_alive(void)
+{
+	int status;
+	pid_t pid = waitpid(-1, &status, WNOHANG);
+
+	if (pid > 0) {
+		*find_task(pid) = 0;
+		fail("task %d ended early, with wait status %#x", pid, status);
+	}
+}
+
+static void add_turn(struct walk *walk, int wake_fd, int wait_fd)
+{
+	uint64_t token = walk_keep(walk, "", 1);
+
+	walk_add(walk, CALL(write, wake_fd, token, 1), CALL(read, wait_fd, token, 1));
+}
+
+/*
+ * Each action wakes the other walk and waits for it. Run @second with
+ * walk_second_turn(). On one CPU, every action is then a switch.
+ */
+void walks_take_turns(struct walk *first, struct walk *second)
+{
+	int there[2], back[2];
+
+	must(pipe(there));
+	must(pipe(back));
+	add_turn(first, there[1], back[0]);
+	add_turn(second, back[1], there[0]);
+}
+
+void walk_second_turn(void *walk)
+{
+	const struct call *wait = &((struct walk *)walk)->actions[0][1];
+
+	must(syscall(wait->nr, wait->args[0], wait->args[1], wait->args[2]));
+	walk_as_owner(walk);
+}
+
+/* Tasks made from now on run @walk as their handler. */
+void walk_handles_signal(struct walk *walk, int signal)
+{
+	struct sigaction action = { .sa_handler = (void (*)(int))walk_base(walk) };
+
+	walk->starts_empty = true;
+	must(sigaction(signal, &action, NULL));
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef BRBE_TASK_H
+#define BRBE_TASK_H
+
+#include <sys/types.h>
+
+#include "walk.h"
+
+pid_t task_new(void (*run)(void *arg), void *arg);
+pid_t task_walking(struct walk *walk);
+void task_start(pid_t pid);
+void task_end(pid_t pid);
+void tasks_start(void);
+void tasks_expect_alive(void);
+
+void walk_as_owner(void *walk);
+void walks_take_turns(struct walk *first, struct walk *second);
+void walk_second_turn(void *walk);
+void walk_handles_signal(struct walk *walk, int signal);
+
+#endif

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A walk is a workload whose every branch is known.
+ *
+ * It runs in steps. Each step jumps to one of 64 cells of code and takes eight
+ * branches, among them every class that the hardware tells apart. A hash of the
+ * step's number picks the cell, so the sequence never repeats and a gap of any
+ * length shows. The step's number is in a register, so a sample says which
+ * branches its stack must hold. Each walk has its own copy of the code, so an
+ * address says whose it is.
+ *
+ * Every so many steps, between the first and the second branch of the step, a
+ * walk performs an action: two system calls, which add no user branch.
+ */
+#ifndef BRBE_WALK_H
+#define BRBE_WALK_H
+
+#include <sched.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <sys/types.h>
+
+#include "walk_layout.h"
+
+#define BRANCHES_PER_STEP	8
+#define STEP_REGISTER		9
+#define MAX_WALKS		16
+#define MANY_OWNERS		(-1)
+
+struct call {
+	uint64_t nr;
+	uint64_t args[5];
+};
+
+#define CALL(name, ...)		((struct call){ __NR_##name, { __VA_ARGS__ } })
+#define NO_CALL			CALL(getpid)
+
+/**
+ * struct walk - the parameters of a walk, in memory that all tasks share
+ * @key: of the hash; odd
+ * @touch: an address that each step reads
+ * @steps: the walk returns after so many
+ * @every: steps from one action to the next, or 0 for no actions
+ * @nr_actions: length of @actions
+ * @actions: performed in turn
+ * @owner: the only task whose stacks may hold this walk's addresses, or MANY_OWNERS
+ * @starts_empty: no stack reaches back before the first step
+ * @actions_cut: no stack reaches across an action
+ * @used: bytes of @data given out
+ * @data: what the actions' arguments point to
+ */
+struct walk {
+	uint64_t key;
+	void *touch;
+	uint64_t steps;
+	uint64_t every;
+	uint64_t nr_actions;
+	struct call actions[16][2];
+
+	pid_t owner;
+	bool starts_empty;
+	bool actions_cut;
+
+	size_t used;
+	char data[4096];
+};
+
+struct branch {
+	uint64_t from;
+	uint64_t to;
+	unsigned int type;
+};
+
+extern const char walk_code[], walk_code_end[];
+
+void walks_map(void);
+struct walk *walk_new(uint64_t every);
+void walk_reset(struct walk *walk, uint64_t every);
+void walk_add(struct walk *walk, struct call first, struct call second);
+uint64_t walk_keep(struct walk *walk, const void *data, size_t size);
+
+struct call call_sleep(struct walk *walk, long microseconds);
+struct call call_move(struct walk *walk, int cpu);
+struct call call_work(struct walk *walk, size_t bytes);
+void walk_add_fault(struct walk *walk);
+void walk_add_moves(struct walk *walk);
+struct call walk_add_exec(struct walk *walk);
+
+static inline uint64_t walk_base(const struct walk *walk)
+{
+	return (uint64_t)walk - WALK_DATA;
+}
+
+static inline void walk_run(struct walk *walk)
+{
+	((void (*)(void))walk_base(walk))();
+}
+
+struct walk *walk_at(uint64_t address);
+bool walk_in_step(const struct walk *walk, uint64_t pc);
+int walk_cell_offset(const struct walk *walk, uint64_t address);
+bool walk_acts(const struct walk *walk, uint64_t step);
+struct branch walk_branch(const struct walk *walk, uint64_t n);
+
+#endif
