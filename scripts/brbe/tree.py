@@ -5,12 +5,17 @@ from pathlib import Path
 from . import export, mail
 from .cache import digest, once, scratch
 from .git import commit_base, git, identity
+from .patch import File
 from .series import Series
 from .steps import Failure, say
 from .sync import Overlay, base_key, sync
 
 
 def _repository(base: Path, overlay: Overlay) -> Path:
+    # Debian's packaging tells git to ignore everything, which would hide a contributor's new files.
+    if ignore := overlay.get(".gitignore", File.at(base / ".gitignore")):
+        overlay = {**overlay, ".gitignore": File(ignore.content.replace(b"\n/*\n", b"\n"))}
+
     def make(work: Path) -> Path:
         src = sync(base, overlay, work / "tree")
         commit_base(src)

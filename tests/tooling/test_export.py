@@ -23,6 +23,13 @@ def test_a_new_tree_exports_the_same_bytes_from_nothing(toy, home):
     assert len(contents(toy.root)) == 5
 
 
+def test_git_sees_new_files_in_debians_tree(toy, home):
+    write_files(toy.base, {".gitignore": "*.o\n/*\n!/debian/\n"})
+    tree.create(toy.root, toy.base, {}, home / "second")
+    write_files(home / "second", {"more.c": "", "more.o": ""})
+    assert replace(toy, tree=home / "second").git("status", "--porcelain") == "?? more.c\n"
+
+
 def test_a_tree_is_never_made_over_files(toy):
     with pytest.raises(Failure, match="not empty"):
         tree.create(toy.root, toy.base, {}, toy.tree)

@@ -16,7 +16,8 @@ def test_arguments_files_output_and_status_come_through(home):
     (home / "in").write_bytes(b"\0\xff\r\n")
     words = ["a b", "", "$HOME", "it's", '"', "--smp", "*", "two\nlines"]
     done = vm("--share", home, "--", "sh", "-c",
-              'sleep 1000 & cat in; printf "%s|" "$@" >out; echo 1 >&2; echo 2 >/dev/stderr; exit 7',
+              'sleep 1000 & cat in; printf "%s|" "$@" >out;'
+              "echo 1 >&2; echo 2 >/dev/stderr; exit 7",
               "sh", *words)
     assert (done.returncode, done.stdout, done.stderr) == (7, b"\0\xff\r\n", b"1\n2\n")
     assert (home / "out").read_text().split("|")[:-1] == words
