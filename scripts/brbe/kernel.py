@@ -73,7 +73,7 @@ def _image(name: str, base: Path, overlay: Overlay, wanted: kconfig.Options, out
     with kbuild(name, base, overlay) as tree:
         lost = tree.configure(wanted)
         if strict:
-            require([x for x in lost if "BRBE" not in x])  # TEMPORARY
+            require(lost)
         tree.make("compiling Linux (about 2000 lines and 20 minutes on 2 cores, the first time)",
                   "Image")
         stamp.unlink(missing_ok=True)
