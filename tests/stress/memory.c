@@ -14,7 +14,7 @@
 #define KMEMLEAK	"/sys/kernel/debug/kmemleak"
 
 /* Cycles, which are counted without -icount too */
-#define SPEC(...) (&(struct event_spec){ .cycles = true, .period = 1 << 30, __VA_ARGS__ })
+#define SPEC(...) (&(struct event_spec){ .cycles = true, .period = PERIOD_NEVER, __VA_ARGS__ })
 
 void context_is_small(uint64_t unused)
 {

@@ -43,7 +43,7 @@ static void kernel_event_switched(uint64_t beside_user_event)
 	walk->actions_cut = true;
 	/* It gives the task somewhere to keep history, and never samples. */
 	if (beside_user_event)
-		event_open(.branches = BR_IND_JUMP | USER, .pid = pid, .period = 1ULL << 30);
+		event_open(.branches = BR_IND_JUMP | USER, .pid = pid, .period = PERIOD_NEVER);
 	expect_exact(event_open(.branches = BR_IND_JUMP | USER | KERNEL, .pid = pid,
 				.period = PERIOD_ANY));
 }
@@ -85,6 +85,22 @@ static void other_overflow_in_kernel(uint64_t levels)
 	expect_exact_for(event, 40);
 }
 
+/* The driver stops the buffer to change its filter, and runs on unrecorded. */
+static void kernel_event_paused(uint64_t unused)
+{
+	struct walk *walk = walk_new(1);
+	pid_t pid = task_walking(walk);
+	struct event *other = event_open(.branches = BR_COND | USER, .pid = pid,
+					 .period = PERIOD_NEVER);
+	struct event *event = event_open(.branches = BR_ANY_CALL | BR_ANY_RET | KERNEL, .pid = pid,
+					 .counted = COUNT_KERNEL);
+
+	walk_add(walk, call_ioctl(other, PERF_EVENT_IOC_DISABLE),
+		 call_ioctl(other, PERF_EVENT_IOC_ENABLE));
+	collect(&event->tally.samples, 500, "samples");
+	expect_kernel(event);
+}
+
 /* Another event floods the buffer, which then holds few of the wanted branches. */
 static void wrap(uint64_t flood)
 {
@@ -92,7 +108,7 @@ static void wrap(uint64_t flood)
 	pid_t pid = task_walking(walk);
 
 	walk_add(walk, call_sleep(walk, 20), NO_CALL);
-	event_open(.branches = flood, .pid = pid, .period = 1ULL << 30);
+	event_open(.branches = flood, .pid = pid, .period = PERIOD_NEVER);
 	expect_exact(event_open(.branches = BR_CALL | USER, .pid = pid, .period = 1201));
 }
 
@@ -103,10 +119,10 @@ static void hardware_empties_buffer(uint64_t unused)
 
 	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	expect_exact_for(event_open(.branches = BR_ANY_CALL | USER, .pid = task_walking(walk),
-				    .period = 997), 20);
+				    .period = 1201), 20);
 }
 
-enum while_off { RUNS, SLEEPS, NARROWER_STAYS_ON, KERNEL_STAYS_ON, SAME_STAYS_ON };
+enum while_off { RUNS, SLEEPS, NARROWER_STAYS_ON, KERNEL_STAYS_ON, HV_STAYS_ON, SAME_STAYS_ON };
 
 static void disabled(uint64_t while_off)
 {
@@ -117,11 +133,12 @@ static void disabled(uint64_t while_off)
 	static const uint64_t stays_on[] = {
 		[NARROWER_STAYS_ON] = BR_CALL | USER,
 		[KERNEL_STAYS_ON] = BR_IND_JUMP | KERNEL,
+		[HV_STAYS_ON] = BR_IND_JUMP | BR_HV,	/* without VHE, records nothing */
 		[SAME_STAYS_ON] = BR_ANY | USER,
 	};
 
 	if (stays_on[while_off])
-		event_open(.branches = stays_on[while_off], .pid = pid, .period = 1ULL << 30);
+		event_open(.branches = stays_on[while_off], .pid = pid, .period = PERIOD_NEVER);
 
 	walk_add(walk, sleep, NO_CALL);
 	walk_add(walk, call_ioctl(event, PERF_EVENT_IOC_DISABLE), NO_CALL);
@@ -211,7 +228,7 @@ static void bound_to_one_cpu(uint64_t elsewhere)
 	walk_add_moves(walk);
 	for (unsigned int i = 1; elsewhere && i < machine.nr_cpus; i++)
 		event_open(.branches = elsewhere, .pid = pid, .cpu = &machine.cpus[i],
-			   .period = 1ULL << 30);
+			   .period = PERIOD_NEVER);
 	expect_exact(event_open(.branches = BR_ANY | USER, .pid = pid, .cpu = &machine.cpus[0],
 				.period = PERIOD_SHORT));
 }
@@ -300,6 +317,7 @@ static const struct test tests[] = {
 	{ "overflow_other_both_levels", other_overflow, USER | KERNEL },
 	{ "overflow_other_in_kernel", other_overflow_in_kernel, USER },
 	{ "overflow_other_in_kernel_both_levels", other_overflow_in_kernel, USER | KERNEL },
+	{ "pause_of_kernel_event", kernel_event_paused },
 	{ "wrap_by_user_branches", wrap, BR_ANY | USER },
 	{ "wrap_by_kernel_branches", wrap, BR_CALL | KERNEL },
 	{ "hardware_empties_buffer", hardware_empties_buffer },
@@ -307,6 +325,7 @@ static const struct test tests[] = {
 	{ "disabled_across_a_switch", disabled, SLEEPS },
 	{ "disabled_beside_narrower_filter", disabled, NARROWER_STAYS_ON },
 	{ "disabled_beside_kernel_event", disabled, KERNEL_STAYS_ON },
+	{ "disabled_beside_hypervisor_event", disabled, HV_STAYS_ON },
 	{ "disabled_beside_same_filter", disabled, SAME_STAYS_ON },
 	{ "disabled_for_whole_slices", disabled_for_whole_slices },
 	{ "reopened", reopened },

@@ -10,9 +10,9 @@
 #include "check.h"
 #include "task.h"
 
-static struct event *open_user(uint64_t classes, pid_t pid, bool per_cpu)
+static struct event *open_user(uint64_t classes, pid_t pid)
 {
-	return event_open(.branches = classes | USER, .pid = pid, .per_cpu = per_cpu,
+	return event_open(.branches = classes | USER, .pid = pid,
 			  .period = classes == BR_ANY ? PERIOD_ANY : 1201);
 }
 
@@ -29,7 +29,7 @@ static void system_calls(uint64_t unused)
 	struct walk *walk = walk_new(1);
 
 	walk_add(walk, NO_CALL, NO_CALL);
-	expect_full(open_user(BR_ANY, task_walking(walk), false));
+	expect_full(open_user(BR_ANY, task_walking(walk)));
 }
 
 static void page_faults(uint64_t unused)
@@ -37,7 +37,7 @@ static void page_faults(uint64_t unused)
 	struct walk *walk = walk_new(1);
 
 	walk_add_fault(walk);
-	expect_full(open_user(BR_ANY, task_walking(walk), false));
+	expect_full(open_user(BR_ANY, task_walking(walk)));
 }
 
 static void interrupts(uint64_t unused)
@@ -45,18 +45,18 @@ static void interrupts(uint64_t unused)
 	pid_t pid = task_walking(walk_new(0));
 
 	timer_interrupts(pid, 20000);
-	expect_full(open_user(BR_ANY, pid, false));
+	expect_full(open_user(BR_ANY, pid));
 }
 
 static void sleeps(uint64_t classes)
 {
-	expect_full(open_user(classes, task_walking(sleeping_walk(1)), false));
+	expect_full(open_user(classes, task_walking(sleeping_walk(1))));
 }
 
 /* Slices that fill one bank, the buffer, and more than the buffer */
 static void sleeps_after(uint64_t steps)
 {
-	expect_full(open_user(BR_ANY, task_walking(sleeping_walk(steps)), false));
+	expect_full(open_user(BR_ANY, task_walking(sleeping_walk(steps))));
 }
 
 static long switches(pid_t tid)
@@ -106,8 +106,8 @@ static void switch_every_8_branches(uint64_t both_sampled)
 	first = task_walking(turns[0]);
 	second = task_new(walk_second_turn, turns[1]);
 	if (both_sampled)
-		open_user(BR_ANY, second, false);
-	expect_full_with_a_switch_each_step(open_user(BR_ANY, first, false));
+		open_user(BR_ANY, second);
+	expect_full_with_a_switch_each_step(open_user(BR_ANY, first));
 }
 
 static void *second_thread(void *unused)
@@ -124,12 +124,15 @@ static void two_threads(void *unused)
 	walk_as_owner(turns[0]);
 }
 
-/* Perf swaps the two threads' contexts, and neither adds nor removes an event. */
+/*
+ * Perf swaps the two threads' contexts, and neither adds nor removes an event.
+ * So they share one period.
+ */
 static void threads_switch_every_8_branches(uint64_t unused)
 {
 	make_turns();
 	expect_full_with_a_switch_each_step(event_open(.branches = BR_ANY | USER, .inherit = true,
-						       .period = PERIOD_ANY,
+						       .period = 797,
 						       .pid = task_new(two_threads, NULL)));
 }
 
@@ -143,22 +146,22 @@ static pid_t migrating_task(uint64_t every)
 
 static void migration(uint64_t classes)
 {
-	expect_full(open_user(classes, migrating_task(classes == BR_ANY ? 1 : 3), false));
+	expect_full(open_user(classes, migrating_task(classes == BR_ANY ? 1 : 3)));
 }
 
 /*
- * The history is the task's, not one event's. Each CPU's event has its own
- * period, and an overflow may drop history, so the periods must be long enough
- * for them to seldom fall close together.
+ * As perf record opens them. The history is the task's, not one event's. Only
+ * the first samples, as another's overflow just before would drop that history.
  */
 static void migration_with_event_per_cpu(uint64_t classes)
 {
-	struct walk *walk = walk_new(classes == BR_ANY ? 3 : 7);
-	struct event *event;
+	pid_t pid = migrating_task(3);
 
-	walk_add_moves(walk);
-	event = open_user(classes, task_walking(walk), true);
-	expect_full(event);
+	for (unsigned int i = 1; i < machine.nr_cpus; i++)
+		event_open(.branches = classes | USER, .pid = pid, .cpu = &machine.cpus[i],
+			   .period = PERIOD_NEVER);
+	expect_full(event_open(.branches = classes | USER, .pid = pid, .cpu = &machine.cpus[0],
+			       .period = classes == BR_ANY ? PERIOD_ANY : 701));
 }
 
 /* Perf stops and starts the event at each tick, to adjust its period. */
@@ -183,7 +186,7 @@ static void cycles_event(uint64_t unused)
 static void group_leader(uint64_t unused)
 {
 	pid_t pid = task_walking(sleeping_walk(3));
-	struct event *leader = open_user(BR_ANY, pid, false);
+	struct event *leader = open_user(BR_ANY, pid);
 
 	event_open(.pid = pid, .leader = leader, .counting = true, .cycles = true);
 	expect_full(leader);
@@ -202,7 +205,7 @@ static void group_member(uint64_t unused)
 static void two_events_in_a_group(uint64_t unused)
 {
 	pid_t pid = task_walking(sleeping_walk(3));
-	struct event *leader = open_user(BR_ANY, pid, false);
+	struct event *leader = open_user(BR_ANY, pid);
 	struct event *member = event_open(.branches = BR_COND | USER, .pid = pid, .leader = leader,
 					  .period = PERIOD_ANY);
 
@@ -219,7 +222,7 @@ static void beside_cpu_wide_event_elsewhere(uint64_t unused)
 	wide = event_open(.branches = BR_ANY | USER | KERNEL, .pid = ALL_TASKS,
 			  .cpu = &machine.cpus[0]);
 	pin_to(machine.cpus[1]);
-	expect_full(open_user(BR_ANY, task_walking(sleeping_walk(1)), false));
+	expect_full(open_user(BR_ANY, task_walking(sleeping_walk(1))));
 	expect_exact(wide);
 }
 

@@ -200,7 +200,7 @@ static void paranoid_lowered(uint64_t unused)
 	event = open_as_nobody(USER);
 	expect(event, "cannot open an event: %m");
 	change_setting(PARANOID, "-1");
-	event_open(.branches = BR_ANY | KERNEL, .pid = ALL_TASKS, .period = 1ULL << 30);
+	event_open(.branches = BR_ANY | KERNEL, .pid = ALL_TASKS, .period = PERIOD_NEVER);
 	expect_exact(event);
 }
 

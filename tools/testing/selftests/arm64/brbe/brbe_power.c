@@ -16,6 +16,11 @@ static struct event *open_sampler(uint64_t cpu_wide, struct walk *walk)
 {
 	pid_t pid = task_walking(walk);
 
+	/* Take samples between a CPU's waking and its first switch too. */
+	if (cpu_wide & BR_KERNEL)
+		return event_open(.branches = cpu_wide, .pid = ALL_TASKS, .counted = COUNT_BOTH,
+				  .cpu = &machine.cpus[0]);
+
 	return event_open(.branches = cpu_wide ?: BR_ANY | USER, .pid = cpu_wide ? ALL_TASKS : pid,
 			  .period = PERIOD_ANY);
 }

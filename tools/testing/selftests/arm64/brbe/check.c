@@ -40,20 +40,16 @@ void reject(const struct sample *sample, uint64_t entry, const char *fmt, ...)
 	fail("entry %lu of %lu: %s", entry, sample->nr, why);
 }
 
-static bool is_exception_type(unsigned int type)
+/* Perf has no name for a trap. */
+static bool is_exception(unsigned int type)
 {
 	return type == PERF_BR_SYSCALL || type == PERF_BR_IRQ || type == PERF_BR_SERROR ||
-	       type == PERF_BR_EXTEND_ABI;
-}
-
-bool is_exception(const struct perf_branch_entry *entry)
-{
-	return is_exception_type(entry->type);
+	       type == PERF_BR_EXTEND_ABI || type == PERF_BR_UNKNOWN;
 }
 
 static bool wants_type(uint64_t branches, unsigned int type)
 {
-	if (is_exception_type(type))
+	if (is_exception(type))
 		return branches & (BR_ANY | BR_ANY_CALL);
 
 	switch (type) {
@@ -95,8 +91,9 @@ static bool may_see_kernel(uint64_t branches)
 	return branches & (BR_KERNEL | BR_HV);
 }
 
-static const char *address_error(uint64_t branches, pid_t tid, uint64_t address)
+static const char *address_error(uint64_t branches, const struct sample *sample, uint64_t address)
 {
+	pid_t tid = sample->tid;
 	const struct walk *walk = walk_at(address);
 
 	if (is_kernel(address))
@@ -105,6 +102,8 @@ static const char *address_error(uint64_t branches, pid_t tid, uint64_t address)
 		return may_see_kernel(branches) ? NULL : "half a record";
 	if (!(branches & BR_USER))
 		return "a user address";
+	if (!tid && !sample->user_pc)
+		return "a user address in the idle task's stack";
 	/* A task that has been reaped has no id. */
 	if (walk && walk->owner != tid && walk->owner != MANY_OWNERS && tid != -1)
 		return "another task's address";
@@ -137,7 +136,7 @@ static const char *field_error(uint64_t branches, const struct perf_branch_entry
 		return "a type that the filter excludes";
 	if (e->new_type && e->type != PERF_BR_EXTEND_ABI)
 		return "a stray new_type";
-	if (is_exception(e))
+	if (is_exception(e->type))
 		return is_kernel(e->to) ? NULL : "an exception that is not to the kernel";
 	if (e->type == PERF_BR_ERET)
 		return is_kernel(e->from) ? NULL : "an exception return not from the kernel";
@@ -279,8 +278,8 @@ void check_sample(struct event *event, const struct sample *sample)
 
 	for (uint64_t i = 0; i < sample->nr; i++) {
 		const struct perf_branch_entry *e = &sample->entries[i];
-		const char *error = address_error(branches, sample->tid, e->from) ?:
-				    address_error(branches, sample->tid, e->to) ?:
+		const char *error = address_error(branches, sample, e->from) ?:
+				    address_error(branches, sample, e->to) ?:
 				    field_error(branches, e);
 
 		if (error)

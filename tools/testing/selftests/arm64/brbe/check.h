@@ -15,8 +15,6 @@ static inline bool is_user(uint64_t address)
 	return address && !is_kernel(address);
 }
 
-bool is_exception(const struct perf_branch_entry *entry);
-
 void check_sample(struct event *event, const struct sample *sample);
 void __noreturn reject(const struct sample *sample, uint64_t entry, const char *fmt, ...)
 	__printf(3, 4);

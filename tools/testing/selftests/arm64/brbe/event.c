@@ -102,7 +102,7 @@ struct event *event_try(const struct event_spec *spec)
 
 	if (spec->cpu)
 		opened = open_on_cpu(event, *spec->cpu);
-	else if (spec->per_cpu || spec->inherit || spec->cgroup || spec->pid == ALL_TASKS)
+	else if (spec->inherit || spec->cgroup || spec->pid == ALL_TASKS)
 		for (unsigned int i = 0; opened && i < machine.nr_cpus; i++)
 			opened = open_on_cpu(event, machine.cpus[i]);
 	else

@@ -36,6 +36,7 @@
 #define PERIOD_SHORT	101	/* the stack is still filling after a drop */
 #define PERIOD_ANY	401	/* more than 64 branches */
 #define PERIOD_LONG	2503	/* more than 64 branches of any one class */
+#define PERIOD_NEVER	(1ULL << 40)
 
 #define ALL_TASKS	(-1)
 
@@ -70,9 +71,8 @@ struct sample {
  * @branches: branch_sample_type, or 0 for an event without stacks
  * @pid: the task, ALL_TASKS, or a cgroup's descriptor; default the caller
  * @cgroup: @pid is a cgroup's descriptor
- * @cpu: bind the event to this CPU
- * @per_cpu: open it once for each CPU, as perf record does; implied by
- *	ALL_TASKS, @cgroup and @inherit if there is no @cpu
+ * @cpu: bind the event to this CPU; without it, ALL_TASKS, @cgroup and @inherit
+ *	open one event for each of the machine's CPUs
  * @inherit: new tasks get the event too
  * @disabled: it starts off
  * @period: default PERIOD_LONG
@@ -89,7 +89,6 @@ struct event_spec {
 	pid_t pid;
 	bool cgroup;
 	const int *cpu;
-	bool per_cpu;
 	bool inherit;
 	bool disabled;
 	uint64_t period;
