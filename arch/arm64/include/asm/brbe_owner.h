@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What the rest of the kernel tells the driver of the branch record buffer.
+ */
+#ifndef __ASM_BRBE_OWNER_H
+#define __ASM_BRBE_OWNER_H
+
+#include <linux/percpu.h>
+
+/**
+ * enum brbe_owner - who a CPU's buffer belongs to
+ * @BRBE_OWNER_NONE: nobody. Recording is prohibited at every level.
+ * @BRBE_OWNER_PERF: the branch stack events that are scheduled on the CPU
+ * @BRBE_OWNER_VCPU: the loaded vCPU. The driver leaves the hardware alone.
+ */
+enum brbe_owner {
+	BRBE_OWNER_NONE,
+	BRBE_OWNER_PERF,
+	BRBE_OWNER_VCPU,
+};
+
+DECLARE_PER_CPU(enum brbe_owner, brbe_owner);
+
+/*
+ * If the caller is preempted the answer may be out of date, but then the task
+ * has been through a switch as well.
+ */
+static inline bool brbe_owned_by_perf(void)
+{
+	return IS_ENABLED(CONFIG_ARM64_BRBE) &&
+	       raw_cpu_read(brbe_owner) == BRBE_OWNER_PERF;
+}
+
+void brbe_forget_user_branches(void);
+
+/*
+ * The current task will go on in user space at an address that no branch led
+ * to, so its earlier records must never be joined to its later ones.
+ */
+static inline void brbe_user_pc_moved(void)
+{
+	if (IS_ENABLED(CONFIG_ARM64_BRBE))
+		brbe_forget_user_branches();
+}
+
+/* Have KVM look at the buffer again before it next enters a guest on this CPU. */
+#ifdef CONFIG_KVM_ARM_BRBE
+void kvm_brbe_request_sync(void);
+#else
+static inline void kvm_brbe_request_sync(void) { }
+#endif
+
+#endif /* __ASM_BRBE_OWNER_H */

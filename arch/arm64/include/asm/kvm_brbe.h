@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The Branch Record Buffer Extension in KVM guests.
+ */
+#ifndef __ARM64_KVM_BRBE_H__
+#define __ARM64_KVM_BRBE_H__
+
+#include <asm/brbe.h>
+#include <asm/kvm_arm.h>
+
+struct kvm_vcpu;
+
+/**
+ * enum kvm_brbe_state - what a vCPU has to do with its CPU's buffer
+ * @KVM_BRBE_APART: nothing; the vCPU is not loaded, or perf is not recording
+ * @KVM_BRBE_WATCHED: perf owns the buffer, and knows that the vCPU is loaded
+ * @KVM_BRBE_OWNED: the vCPU's registers and records are in the hardware
+ */
+enum kvm_brbe_state {
+	KVM_BRBE_APART,
+	KVM_BRBE_WATCHED,
+	KVM_BRBE_OWNED,
+};
+
+/**
+ * struct kvm_brbe - a vCPU's branch record buffer
+ * @state: where it is
+ * @saved_on_cpu: the CPU from which the records and @inj were saved, or -1 if
+ *	they have been changed since
+ * @nvhe_brbcr: without VHE, the BRBCR_EL1 of whoever is not running: the
+ *	hypervisor exchanges the two on entry and on exit
+ * @brbcr: BRBCR_EL1. Writes trap, so this is never out of date.
+ * @brbfcr: BRBFCR_EL1. Nor is this, but that the hardware may have been frozen:
+ *	PAUSED is set here only if the guest itself has paused or frozen it.
+ * @brbts: BRBTS_EL1
+ * @inj: the three injection registers
+ * @nr_used: the records from this one on are all zero
+ * @records: the records, newest first
+ */
+struct kvm_brbe {
+	enum kvm_brbe_state state;
+	int saved_on_cpu;
+	u64 nvhe_brbcr;
+	u64 brbcr;
+	u64 brbfcr;
+	u64 brbts;
+	struct brbe_record inj;
+	unsigned int nr_used;
+	struct brbe_record records[BRBE_MAX_RECORDS];
+};
+
+#define kvm_has_brbe(kvm)						\
+	(IS_ENABLED(CONFIG_KVM_ARM_BRBE) && kvm_has_feat((kvm), ID_AA64DFR0_EL1, BRBE, IMP))
+
+/* The traps are set again, for any guest, each time they are activated. */
+static __always_inline void __kvm_brbe_untrap(void)
+{
+	sysreg_clear_set_s(SYS_HDFGRTR_EL2, 0, HDFGRTR_EL2_nBRBE);
+	sysreg_clear_set_s(SYS_HDFGWTR_EL2, 0, HDFGWTR_EL2_nBRBDATA);
+	sysreg_clear_set_s(SYS_HFGITR_EL2, 0, HFGITR_EL2_nBRBE);
+}
+
+#ifdef CONFIG_KVM_ARM_BRBE
+/* From the driver */
+unsigned int brbe_guest_size(void);
+u64 brbe_vcpu_load(void);
+bool brbe_vcpu_take(const struct brbe_record *saved_copy, bool *intact);
+void brbe_vcpu_put(const struct brbe_record *saved_copy);
+
+unsigned int kvm_brbe_size(const struct kvm_vcpu *vcpu);
+void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu);
+#else
+static inline unsigned int kvm_brbe_size(const struct kvm_vcpu *vcpu) { return 0; }
+static inline void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu) { }
+#endif
+
+/* Only for callers that have checked CONFIG_KVM_ARM_BRBE */
+void kvm_brbe_reset(struct kvm_vcpu *vcpu);
+void kvm_brbe_sync(struct kvm_vcpu *vcpu);
+void kvm_brbe_put(struct kvm_vcpu *vcpu);
+void kvm_brbe_first_access(struct kvm_vcpu *vcpu);
+void kvm_brbe_write_control(struct kvm_vcpu *vcpu, u32 reg, u64 val);
+void kvm_brbe_clear_records(struct kvm_brbe *brbe);
+u64 kvm_brbe_get_reg(struct kvm_vcpu *vcpu, u32 reg);
+int kvm_brbe_set_reg(struct kvm_vcpu *vcpu, u32 reg, u64 val);
+bool kvm_brbe_has_reg(const struct kvm_vcpu *vcpu, u32 reg);
+
+#endif /* __ARM64_KVM_BRBE_H__ */

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A vCPU's saved branch record buffer, as registers that user space can reach.
+ * See Documentation/virt/kvm/arm/brbe.rst.
+ */
+
+#include <linux/kvm_host.h>
+
+#include <asm/kvm_emulate.h>
+
+static bool guest_brbe __ro_after_init = true;
+
+static int __init early_kvm_brbe_cfg(char *arg)
+{
+	return kstrtobool(arg, &guest_brbe);
+}
+early_param("kvm-arm.brbe", early_kvm_brbe_cfg);
+
+/**
+ * kvm_brbe_size() - find the size of the buffer that a vCPU is offered
+ * @vcpu: the vCPU
+ *
+ * This does not depend on ID_AA64DFR0_EL1, which user space may write at any
+ * point after it has asked for the list of registers.
+ *
+ * Return: the number of records, or zero.
+ */
+unsigned int kvm_brbe_size(const struct kvm_vcpu *vcpu)
+{
+	if (!guest_brbe || !kvm_vcpu_has_pmu(vcpu) || vcpu_has_nv(vcpu) ||
+	    is_protected_kvm_enabled() || !cpus_have_final_cap(ARM64_HAS_FGT))
+		return 0;
+
+	return brbe_guest_size();
+}
+
+static bool is_record_reg(u32 reg)
+{
+	return sys_reg_CRn(reg) == sys_reg_CRn(SYS_BRBINF_EL1(0));
+}
+
+/* The second bank has the encodings of the first, but with op0 = 0. */
+static unsigned int record_number(u32 reg)
+{
+	return sys_reg_CRm(reg) + (sys_reg_Op2(reg) & 4 ? 16 : 0) +
+	       (sys_reg_Op0(reg) ? 0 : BRBE_BANK_RECORDS);
+}
+
+/**
+ * kvm_brbe_has_reg() - find whether user space sees a register
+ * @vcpu: the vCPU
+ * @reg: the register's encoding
+ *
+ * Return: true if it does.
+ */
+bool kvm_brbe_has_reg(const struct kvm_vcpu *vcpu, u32 reg)
+{
+	return (is_record_reg(reg) ? record_number(reg) : 0) < kvm_brbe_size(vcpu);
+}
+
+/* Both the record and the injection registers choose their part by op2. */
+static u64 *record_part(struct brbe_record *record, u32 reg)
+{
+	switch (sys_reg_Op2(reg) & 3) {
+	case 0:
+		return &record->info;
+	case 1:
+		return &record->source;
+	default:
+		return &record->target;
+	}
+}
+
+static u64 *saved_reg(struct kvm_brbe *brbe, u32 reg)
+{
+	switch (reg) {
+	case SYS_BRBCR_EL1:
+		return &brbe->brbcr;
+	case SYS_BRBFCR_EL1:
+		return &brbe->brbfcr;
+	case SYS_BRBTS_EL1:
+		return &brbe->brbts;
+	case SYS_BRBINFINJ_EL1:
+	case SYS_BRBSRCINJ_EL1:
+	case SYS_BRBTGTINJ_EL1:
+		return record_part(&brbe->inj, reg);
+	default:
+		return record_part(&brbe->records[record_number(reg)], reg);
+	}
+}
+
+static u64 guest_brbidr0(struct kvm_vcpu *vcpu)
+{
+	return SYS_FIELD_PREP_ENUM(BRBIDR0_EL1, CC, 20_BIT) |
+	       SYS_FIELD_PREP(BRBIDR0_EL1, NUMREC, kvm_brbe_size(vcpu));
+}
+
+/* What reserved values do is unpredictable, so the hardware never gets one. */
+static u64 clean_brbcr(u64 val)
+{
+	u64 mmfr0 = read_sanitised_ftr_reg(SYS_ID_AA64MMFR0_EL1);
+	u64 ts = SYS_FIELD_GET(BRBCR_ELx, TS, val);
+
+	if (!ts || (ts == BRBCR_ELx_TS_GUEST_PHYSICAL &&
+		    !SYS_FIELD_GET(ID_AA64MMFR0_EL1, ECV, mmfr0)))
+		u64p_replace_bits(&val, BRBCR_ELx_TS_VIRTUAL, BRBCR_ELx_TS);
+
+	/* Guests have no PMU snapshots, and must not be frozen by the host's. */
+	return val & ~(BRBCR_ELx_RES0 | BRBCR_ELx_FZPSS);
+}
+
+static u64 clean_brbfcr(u64 val)
+{
+	u64 bank = val & SYS_FIELD_PREP_ENUM(BRBFCR_EL1, BANK, SECOND);
+
+	return (val & ~(BRBFCR_EL1_RES0 | BRBFCR_EL1_BANK)) | bank;
+}
+
+/**
+ * kvm_brbe_get_reg() - read a register from a vCPU's saved state
+ * @vcpu: the vCPU
+ * @reg: the encoding of a register that it has
+ *
+ * Return: the register's value.
+ */
+u64 kvm_brbe_get_reg(struct kvm_vcpu *vcpu, u32 reg)
+{
+	if (reg == SYS_BRBIDR0_EL1)
+		return guest_brbidr0(vcpu);
+
+	return *saved_reg(&vcpu->arch.brbe, reg);
+}
+
+/**
+ * kvm_brbe_set_reg() - write a register in a vCPU's saved state
+ * @vcpu: the vCPU
+ * @reg: the encoding of a register that it has
+ * @val: the new value
+ *
+ * Records are kept as they come, since their registers come in any order. They
+ * are checked when the vCPU next takes the buffer.
+ *
+ * Return: 0, or -EINVAL if the state is that of another kind of buffer.
+ */
+int kvm_brbe_set_reg(struct kvm_vcpu *vcpu, u32 reg, u64 val)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	switch (reg) {
+	case SYS_BRBIDR0_EL1:
+		return val == guest_brbidr0(vcpu) ? 0 : -EINVAL;
+	case SYS_BRBCR_EL1:
+		brbe->brbcr = clean_brbcr(val);
+		return 0;
+	case SYS_BRBFCR_EL1:
+		brbe->brbfcr = clean_brbfcr(val);
+		return 0;
+	case SYS_BRBINFINJ_EL1:
+		val &= ~BRBINFx_EL1_RES0;
+		break;
+	}
+
+	*saved_reg(brbe, reg) = val;
+	brbe->saved_on_cpu = -1;
+	if (is_record_reg(reg))
+		brbe->nr_used = max(brbe->nr_used, record_number(reg) + 1);
+
+	return 0;
+}
+
+/**
+ * kvm_brbe_clear_records() - empty a saved buffer
+ * @brbe: the state of a vCPU that does not own the hardware
+ */
+void kvm_brbe_clear_records(struct kvm_brbe *brbe)
+{
+	memset(brbe->records, 0, sizeof(brbe->records));
+	brbe->nr_used = 0;
+	brbe->saved_on_cpu = -1;
+}
+
+/**
+ * kvm_brbe_reset() - give a vCPU an empty buffer that is not recording
+ * @vcpu: a vCPU that is not loaded
+ */
+void kvm_brbe_reset(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	brbe->brbcr = clean_brbcr(0);
+	brbe->brbfcr = 0;
+	brbe->brbts = 0;
+	brbe->inj = (struct brbe_record) { };
+	kvm_brbe_clear_records(brbe);
+}

@@ -1,0 +1,356 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Running a guest on the branch record buffer.
+ *
+ * A vCPU takes the buffer when it is loaded with recording enabled, or else at
+ * its first access, and keeps it until it is put. Meanwhile only its writes to
+ * the two control registers trap.
+ */
+
+#include <linux/kvm_host.h>
+#include <linux/perf/arm_pmuv3.h>
+
+#include <asm/brbe_owner.h>
+#include <asm/kvm_emulate.h>
+
+#define BRBE_TYPE_BIT(name)	BIT_ULL(BRBINFx_EL1_TYPE_##name)
+#define BRBE_BRANCH_TYPES						\
+	(BRBE_TYPE_BIT(DIRECT) | BRBE_TYPE_BIT(INDIRECT) |		\
+	 BRBE_TYPE_BIT(DIRCALL) | BRBE_TYPE_BIT(INDCALL) |		\
+	 BRBE_TYPE_BIT(RTN) | BRBE_TYPE_BIT(ERET) | BRBE_TYPE_BIT(CONDDIR))
+#define BRBE_EXCEPTION_TYPES						\
+	(BRBE_TYPE_BIT(DEBUG_HALT) | BRBE_TYPE_BIT(CALL) |		\
+	 BRBE_TYPE_BIT(TRAP) | BRBE_TYPE_BIT(SERROR) |			\
+	 BRBE_TYPE_BIT(INSN_DEBUG) | BRBE_TYPE_BIT(DATA_DEBUG) |	\
+	 BRBE_TYPE_BIT(ALIGNMENT) | BRBE_TYPE_BIT(INSN_FAULT) |		\
+	 BRBE_TYPE_BIT(DATA_FAULT) | BRBE_TYPE_BIT(IRQ) |		\
+	 BRBE_TYPE_BIT(FIQ) | BRBE_TYPE_BIT(IMPDEF_EL3) |		\
+	 BRBE_TYPE_BIT(DEBUG_EXIT))
+
+/*
+ * The VMM can write any record and the guest can inject any, but to inject one
+ * that is not well formed is unpredictable. Clear what is RES0 in @record, and
+ * return whether it is then valid.
+ */
+static bool clean_record(struct brbe_record *record)
+{
+	u64 info = record->info & ~BRBINFx_EL1_RES0;
+	u64 type = BIT_ULL(SYS_FIELD_GET(BRBINFx_EL1, TYPE, info));
+
+	if (info & BRBINFx_EL1_CCU)
+		info &= ~(BRBINFx_EL1_CC_EXP | BRBINFx_EL1_CC_MANT);
+	if (type & BRBE_EXCEPTION_TYPES)
+		info &= ~BRBINFx_EL1_MPRED;
+	if (!(info & BRBINFx_EL1_VALID_SOURCE)) {
+		info &= ~BRBINFx_EL1_MPRED;
+		record->source = 0;
+	}
+	if (!(info & BRBINFx_EL1_VALID_TARGET)) {
+		info &= ~BRBINFx_EL1_EL;
+		record->target = 0;
+	}
+	record->info = info;
+
+	return (info & BRBINFx_EL1_VALID) &&
+	       (type & (BRBE_BRANCH_TYPES | BRBE_EXCEPTION_TYPES)) &&
+	       SYS_FIELD_GET(BRBINFx_EL1, EL, info) != BRBINFx_EL1_EL_EL3;
+}
+
+static void restore_records(struct kvm_brbe *brbe)
+{
+	static const struct brbe_record blank = { .info = BRBINFx_EL1_VALID_FULL };
+	unsigned int nr = 0;
+
+	/* An invalid record makes all older ones invalid. */
+	while (nr < brbe->nr_used && clean_record(&brbe->records[nr]))
+		nr++;
+
+	isb();
+	brbe_invalidate();
+	isb();
+
+	while (nr--)
+		brbe_inject(&brbe->records[nr]);
+
+	/*
+	 * A write to an address register may be ignored while the info register
+	 * says that it is not valid, which would leave somebody else's address.
+	 */
+	brbe_write_inj(&blank);
+	brbe_write_inj(&brbe->inj);
+}
+
+static void save_records(struct kvm_brbe *brbe)
+{
+	unsigned int nr;
+
+	brbe->inj.info = read_sysreg_s(SYS_BRBINFINJ_EL1);
+	brbe->inj.source = read_sysreg_s(SYS_BRBSRCINJ_EL1);
+	brbe->inj.target = read_sysreg_s(SYS_BRBTGTINJ_EL1);
+
+	nr = brbe_read_banks(brbe->records, brbe_guest_size(), brbe->brbfcr);
+	if (nr < brbe->nr_used)
+		memset(&brbe->records[nr], 0,
+		       (brbe->nr_used - nr) * sizeof(brbe->records[0]));
+	brbe->nr_used = nr;
+}
+
+/* Set the BRBCR_EL1 that the guest runs with. The guest's entry synchronises. */
+static void set_guest_brbcr(struct kvm_vcpu *vcpu, u64 brbcr)
+{
+	if (has_vhe()) {
+		write_sysreg_s(brbcr, SYS_BRBCR_EL12);
+	} else {
+		vcpu->arch.brbe.nvhe_brbcr = brbcr;
+		vcpu_set_flag(vcpu, DEBUG_STATE_SWITCH_BRBE);
+	}
+}
+
+static bool take_buffer(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+	bool intact;
+
+	if (!brbe_vcpu_take(brbe->records, &intact)) {
+		vcpu_set_on_unsupported_cpu(vcpu);
+		return false;
+	}
+
+	/* After a plain exit to the VMM, the records are still in place. */
+	if (!intact || brbe->saved_on_cpu != smp_processor_id())
+		restore_records(brbe);
+
+	write_sysreg_s(brbe->brbts, SYS_BRBTS_EL1);
+	write_sysreg_s(brbe->brbfcr, SYS_BRBFCR_EL1);
+	set_guest_brbcr(vcpu, brbe->brbcr);
+	if (has_vhe())
+		__kvm_brbe_untrap();
+
+	brbe->state = KVM_BRBE_OWNED;
+	return true;
+}
+
+/* How far the counter that the guest chose for BRBTS_EL1 is behind the host's. */
+static u64 timestamp_offset(struct kvm_vcpu *vcpu)
+{
+	struct arch_timer_vm_data *timers = &vcpu->kvm->arch.timer_data;
+
+	if (SYS_FIELD_GET(BRBCR_ELx, TS, vcpu->arch.brbe.brbcr) == BRBCR_ELx_TS_VIRTUAL)
+		return timers->voffset;
+
+	return timers->poffset;
+}
+
+/* The same, if the hardware did not take it off when it froze the buffer. */
+static u64 timestamp_error(struct kvm_vcpu *vcpu)
+{
+	u64 ts = SYS_FIELD_GET(BRBCR_ELx, TS, vcpu->arch.brbe.brbcr);
+
+	if (ts == BRBCR_ELx_TS_VIRTUAL ||
+	    (ts == BRBCR_ELx_TS_GUEST_PHYSICAL && has_cntpoff()))
+		return 0;
+
+	return timestamp_offset(vcpu);
+}
+
+/* The overflow flags of the guest's own PMU that ask for a freeze. */
+static u64 freezing_flags(struct kvm_vcpu *vcpu)
+{
+	if (!(vcpu->arch.brbe.brbcr & BRBCR_ELx_FZP))
+		return 0;
+
+	return __vcpu_sys_reg(vcpu, PMOVSSET_EL0) & ~BIT(ARMV8_PMU_CYCLE_IDX);
+}
+
+/*
+ * A flag freezes the buffer as soon as the guest is at a level that records.
+ * The hardware cannot see to that, as the host clears the physical flag at once
+ * and some virtual ones have none. Nor is there a trap for a change of level.
+ * So freeze now, unless an interrupt is going to keep the guest at EL1.
+ */
+static bool freeze_is_due(struct kvm_vcpu *vcpu)
+{
+	u64 brbcr = vcpu->arch.brbe.brbcr;
+
+	if (!freezing_flags(vcpu) || !(brbcr & BRBCR_ELx_ENABLES))
+		return false;
+
+	return (brbcr & BRBCR_ELx_ExBRE) || !vcpu_mode_priv(vcpu) ||
+	       !(freezing_flags(vcpu) & __vcpu_sys_reg(vcpu, PMINTENSET_EL1));
+}
+
+static void freeze(struct kvm_brbe *brbe, u64 timestamp)
+{
+	brbe->brbfcr |= BRBFCR_EL1_PAUSED;
+	write_sysreg_s(brbe->brbfcr, SYS_BRBFCR_EL1);
+	write_sysreg_s(timestamp, SYS_BRBTS_EL1);
+}
+
+/*
+ * Any physical overflow freezes a guest that has FZP set. If one of its own
+ * counters has overflowed, that stands. If not, the guest has missed branches
+ * through no act of its own, and the architecture lets the buffer be emptied.
+ */
+static void settle_freeze(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	if (!(brbe->brbfcr & BRBFCR_EL1_PAUSED) &&
+	    (read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED)) {
+		if (freezing_flags(vcpu)) {
+			freeze(brbe, read_sysreg_s(SYS_BRBTS_EL1) - timestamp_error(vcpu));
+		} else {
+			brbe_invalidate();
+			write_sysreg_s(brbe->brbfcr, SYS_BRBFCR_EL1);
+			write_sysreg_s(brbe->brbts, SYS_BRBTS_EL1);
+			isb();
+		}
+	}
+
+	brbe->brbts = read_sysreg_s(SYS_BRBTS_EL1);
+}
+
+static void freeze_if_due(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	if (!(brbe->brbfcr & BRBFCR_EL1_PAUSED) && freeze_is_due(vcpu))
+		freeze(brbe, kvm_phys_timer_read() - timestamp_offset(vcpu));
+}
+
+/**
+ * kvm_brbe_sync() - make the buffer ready for the guest to be entered
+ * @vcpu: the loaded vCPU
+ *
+ * Called when the vCPU is loaded, and after kvm_brbe_request_sync().
+ */
+void kvm_brbe_sync(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	guard(preempt)();
+
+	if (brbe->state == KVM_BRBE_OWNED) {
+		settle_freeze(vcpu);
+		freeze_if_due(vcpu);
+	} else if ((brbe->brbcr & BRBCR_ELx_ENABLES) && kvm_has_brbe(vcpu->kvm)) {
+		if (take_buffer(vcpu))
+			freeze_if_due(vcpu);
+	} else if (brbe_owned_by_perf()) {
+		u64 brbcr;
+
+		brbe->state = KVM_BRBE_WATCHED;
+		brbcr = brbe_vcpu_load();
+		if (!has_vhe())
+			set_guest_brbcr(vcpu, brbcr);
+	} else if (brbe->state == KVM_BRBE_WATCHED) {
+		kvm_brbe_put(vcpu);
+	}
+}
+
+/**
+ * kvm_brbe_request_sync() - have kvm_brbe_sync() called for this CPU's vCPU
+ *
+ * For when the host's branch stack events have changed, or a physical or a
+ * virtual counter may have overflowed. It is safe in any context.
+ */
+void kvm_brbe_request_sync(void)
+{
+	struct kvm_vcpu *vcpu = kvm_get_running_vcpu();
+
+	if (vcpu)
+		kvm_make_request(KVM_REQ_SYNC_BRBE, vcpu);
+}
+
+/**
+ * kvm_brbe_put() - save the guest's state and give the buffer back
+ * @vcpu: a vCPU that is being put, and whose state is not KVM_BRBE_APART
+ */
+void kvm_brbe_put(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+	bool owned = brbe->state == KVM_BRBE_OWNED;
+
+	if (owned) {
+		settle_freeze(vcpu);
+		save_records(brbe);
+		brbe->saved_on_cpu = smp_processor_id();
+		if (has_vhe())
+			write_sysreg_s(BRBCR_ELx_NEUTRAL, SYS_BRBCR_EL12);
+	}
+
+	if (!has_vhe())
+		vcpu_clear_flag(vcpu, DEBUG_STATE_SWITCH_BRBE);
+
+	brbe->state = KVM_BRBE_APART;
+	brbe_vcpu_put(owned ? brbe->records : NULL);
+}
+
+/**
+ * kvm_brbe_first_access() - handle a trap from a guest that lacks the buffer
+ * @vcpu: the vCPU, which will run the instruction again
+ */
+void kvm_brbe_first_access(struct kvm_vcpu *vcpu)
+{
+	guard(preempt)();
+
+	if (vcpu->arch.brbe.state != KVM_BRBE_OWNED && take_buffer(vcpu))
+		freeze_if_due(vcpu);
+}
+
+/**
+ * kvm_brbe_write_control() - emulate a write to BRBCR_EL1 or BRBFCR_EL1
+ * @vcpu: the vCPU
+ * @reg: the register's encoding
+ * @val: what the guest wrote
+ */
+void kvm_brbe_write_control(struct kvm_vcpu *vcpu, u32 reg, u64 val)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	guard(preempt)();
+
+	if (brbe->state == KVM_BRBE_OWNED)
+		settle_freeze(vcpu);
+
+	kvm_brbe_set_reg(vcpu, reg, val);
+
+	if (brbe->state == KVM_BRBE_OWNED) {
+		write_sysreg_s(brbe->brbfcr, SYS_BRBFCR_EL1);
+		set_guest_brbcr(vcpu, brbe->brbcr);
+	} else if (!take_buffer(vcpu)) {
+		return;
+	}
+
+	freeze_if_due(vcpu);
+}
+
+/**
+ * kvm_brbe_exception_injected() - account for an exception that KVM makes up
+ * @vcpu: the vCPU that is to take it
+ *
+ * The hardware makes no record of it. A buffer that cannot capture a record
+ * that is due must be emptied.
+ */
+void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	if (!(brbe->brbcr & BRBCR_ELx_EXCEPTION) || !(brbe->brbcr & BRBCR_ELx_ENABLES))
+		return;
+
+	guard(preempt)();
+
+	if (brbe->state == KVM_BRBE_OWNED)
+		settle_freeze(vcpu);
+
+	if (brbe->brbfcr & BRBFCR_EL1_PAUSED)
+		return;
+
+	if (brbe->state == KVM_BRBE_OWNED) {
+		brbe_invalidate();
+		isb();
+	} else {
+		kvm_brbe_clear_records(brbe);
+	}
+}

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Reading the branch record buffer.
+ *
+ * Each record has three system registers of its own, whose number is part of
+ * the instruction. The reads are therefore laid out in a straight line.
+ */
+
+#include <linux/bitfield.h>
+#include <linux/kprobes.h>
+
+#include <asm/barrier.h>
+#include <asm/brbe.h>
+
+/* Valid records are an unbroken run from record 0, so one invalid ends it. */
+#define read_record(n, record)						\
+({									\
+	u64 __info = read_sysreg_s(SYS_BRBINF_EL1((n)));		\
+	bool __valid = __info & BRBINFx_EL1_VALID;			\
+									\
+	if (likely(__valid))						\
+		*(record) = (struct brbe_record) {			\
+			.info	= __info,				\
+			.source	= read_sysreg_s(SYS_BRBSRC_EL1((n))),	\
+			.target	= read_sysreg_s(SYS_BRBTGT_EL1((n))),	\
+		};							\
+	__valid;							\
+})
+
+/* Each of these gives the number of the first invalid record, or @rest. */
+#define READ_1(n, rest)	(!read_record(n, &bank[n]) ? (n) : (rest))
+#define READ_2(n, rest)	READ_1(n, READ_1((n) + 1, rest))
+#define READ_4(n, rest)	READ_2(n, READ_2((n) + 2, rest))
+#define READ_8(n, rest)	READ_4(n, READ_4((n) + 4, rest))
+
+static noinline unsigned int brbe_read_bank(struct brbe_record *bank,
+					    unsigned int size)
+{
+	return READ_8(0, size == 8 ? 8 :
+	       READ_8(8, size == 16 ? 16 :
+	       READ_8(16,
+	       READ_8(24, BRBE_BANK_RECORDS))));
+}
+NOKPROBE_SYMBOL(brbe_read_bank);
+
+static __always_inline void brbe_select_bank(u64 brbfcr, u64 bank)
+{
+	write_sysreg_s(u64_replace_bits(brbfcr, bank, BRBFCR_EL1_BANK),
+		       SYS_BRBFCR_EL1);
+	isb();
+}
+
+/**
+ * brbe_read_banks() - copy the valid records out of this CPU's buffer
+ * @records: where to put them, newest first
+ * @size: how many records the buffer can hold
+ * @brbfcr: the present value of BRBFCR_EL1
+ *
+ * Recording must be prohibited at the current exception level, so that no
+ * record arrives and no freeze is overwritten. Either bank may be left
+ * selected.
+ *
+ * Return: the number of valid records.
+ */
+unsigned int brbe_read_banks(struct brbe_record *records, unsigned int size,
+			     u64 brbfcr)
+{
+	unsigned int nr;
+
+	if (unlikely(brbfcr & BRBFCR_EL1_BANK))
+		brbe_select_bank(brbfcr, BRBFCR_EL1_BANK_FIRST);
+
+	nr = brbe_read_bank(records, size);
+	if (nr < BRBE_BANK_RECORDS || nr == size)
+		return nr;
+
+	brbe_select_bank(brbfcr, BRBFCR_EL1_BANK_SECOND);
+	return nr + brbe_read_bank(records + nr, BRBE_BANK_RECORDS);
+}
+NOKPROBE_SYMBOL(brbe_read_banks);

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * One CPU's branch record buffer, as the parts of the driver share it.
+ */
+#ifndef __ARM_BRBE_BUFFER_H
+#define __ARM_BRBE_BUFFER_H
+
+#include <linux/cleanup.h>
+#include <linux/perf/arm_pmu.h>
+
+#include <asm/brbe_owner.h>
+
+#include "arm_brbe_records.h"
+
+/**
+ * struct branch_records - the state of one CPU's buffer
+ * @size: how many records it holds; zero if the CPU has none to use
+ * @host_filter: the union of the scheduled events that want the host's branches
+ * @guest_filter: the union of those that want a guest's
+ * @filter: what it is recording for perf; zero if nothing
+ * @history_filter: while it does not record the host, the filter of the current
+ *	task's history if that lacks none of the task's user-space branches
+ * @vcpu_loaded: a vCPU is loaded, so @guest_filter comes before @host_filter
+ * @sampled: the overflow handler has stopped it and filled @snapshot
+ * @frozen: an overflow had paused it before it was last stopped
+ * @cpuc: the events of this CPU
+ * @saved_copy: while nothing has been recorded since a vCPU gave it back, the
+ *	place where that vCPU saved its records
+ * @snapshot: its records, when last read
+ * @stack: the branch stack of the sample that is being written
+ */
+struct branch_records {
+	unsigned int size;
+	u32 host_filter;
+	u32 guest_filter;
+	u32 filter;
+	u32 history_filter;
+	bool vcpu_loaded;
+	bool sampled;
+	bool frozen;
+	struct pmu_hw_events *cpuc;
+	const struct brbe_record *saved_copy;
+	struct brbe_snapshot snapshot;
+	struct perf_branch_stack *stack;
+};
+
+/**
+ * struct arm_pmu_task_ctx - what a task takes with it from a CPU
+ * @switches: how many context switches the task had been through by then
+ * @history: its records
+ */
+struct arm_pmu_task_ctx {
+	unsigned long switches;
+	struct brbe_history history;
+};
+
+extern struct branch_records __percpu *brbe_cpus;
+
+static __always_inline unsigned long brbe_mask_nmi(void)
+{
+	unsigned long daif = read_sysreg(daif);
+
+	write_sysreg(daif | PSR_I_BIT | PSR_F_BIT, daif);
+	barrier();
+	return daif;
+}
+
+static __always_inline void brbe_unmask_nmi(unsigned long daif)
+{
+	barrier();
+	write_sysreg(daif, daif);
+}
+
+/*
+ * The overflow handler may be a pseudo-NMI, which can still arrive just after
+ * the PMU is stopped. Whatever else uses the buffer holds this guard. Unlike
+ * local_daif_restore() it leaves the mask exactly as it was, even in an NMI.
+ */
+DEFINE_LOCK_GUARD_0(brbe, _T->daif = brbe_mask_nmi(),
+		    brbe_unmask_nmi(_T->daif), unsigned long daif)
+
+/*
+ * Prohibit recording by the host. That is better than to set PAUSED: it makes
+ * injection legal, no freeze can race with it, and PAUSED keeps one meaning.
+ * Under VHE, the name BRBCR_EL1 reaches BRBCR_EL2.
+ */
+static __always_inline void brbe_prohibit(void)
+{
+	write_sysreg_s(BRBCR_ELx_NEUTRAL, SYS_BRBCR_EL1);
+}
+
+static inline bool brbe_records_host(const struct branch_records *cpu, u32 level)
+{
+	return (cpu->filter & (BRBE_GUEST | level)) == level;
+}
+
+void brbe_buffer_reset(struct branch_records *cpu);
+void brbe_buffer_read(struct branch_records *cpu);
+void brbe_buffer_restart(struct branch_records *cpu);
+void brbe_buffer_continue(struct branch_records *cpu, u32 filter);
+void brbe_buffer_park(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx);
+void brbe_buffer_follow_events(struct branch_records *cpu);
+
+#endif /* __ARM_BRBE_BUFFER_H */

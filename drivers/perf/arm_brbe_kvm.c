@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Sharing the branch record buffer with KVM: recording a guest for perf, and
+ * handing the buffer to a vCPU that uses it itself.
+ *
+ * No user-space branch of the host runs while a vCPU is loaded. The task's
+ * history is therefore put aside for that time, and joined to what follows.
+ */
+
+#include <linux/kvm_host.h>
+
+#include "arm_brbe_buffer.h"
+
+/**
+ * brbe_guest_size() - find the size of buffer that guests can be given
+ *
+ * A vCPU may run on any CPU, and the size cannot be emulated.
+ *
+ * Return: the number of records, or zero if the CPUs are not all alike.
+ */
+unsigned int brbe_guest_size(void)
+{
+	static unsigned int settled = UINT_MAX;
+	unsigned int size = 0;
+	int cpu;
+
+	if (!brbe_cpus)
+		return 0;
+
+	/* The register list must not change under a VMM, whatever is plugged. */
+	if (READ_ONCE(settled) != UINT_MAX)
+		return READ_ONCE(settled);
+
+	for_each_possible_cpu(cpu) {
+		const struct branch_records *records = per_cpu_ptr(brbe_cpus, cpu);
+
+		if (!records->cpuc && !cpu_online(cpu))
+			continue;
+
+		if (!records->size || (size && size != records->size)) {
+			size = 0;
+			break;
+		}
+		size = records->size;
+	}
+
+	cmpxchg(&settled, UINT_MAX, size);
+	return READ_ONCE(settled);
+}
+
+static void brbe_park_current(struct branch_records *cpu)
+{
+	struct arm_pmu_task_ctx *task_ctx = NULL;
+	int idx;
+
+	for_each_set_bit(idx, cpu->cpuc->branch_mask, ARMPMU_MAX_HWEVENTS)
+		task_ctx = cpu->cpuc->events[idx]->pmu_ctx->task_ctx_data ?: task_ctx;
+
+	brbe_buffer_park(cpu, task_ctx);
+}
+
+/**
+ * brbe_vcpu_load() - tell perf that a vCPU is loaded and does not use the buffer
+ *
+ * It may be called again, when the scheduled events have changed.
+ *
+ * Return: the BRBCR_EL1 that the guest is to run with. Under VHE it is in place.
+ */
+u64 brbe_vcpu_load(void)
+{
+	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
+
+	guard(brbe)();
+
+	cpu->vcpu_loaded = true;
+	if (!cpu->guest_filter)
+		return BRBCR_ELx_NEUTRAL;
+
+	if (!(cpu->filter & BRBE_GUEST)) {
+		brbe_park_current(cpu);
+		brbe_buffer_follow_events(cpu);
+	}
+
+	return brbe_filter_brbcr(cpu->filter);
+}
+
+/**
+ * brbe_vcpu_take() - give the buffer to the loaded vCPU
+ * @saved_copy: where the vCPU keeps its records
+ * @intact: set to whether the buffer is as it was when brbe_vcpu_put() was last
+ *	called here, and that was for @saved_copy
+ *
+ * Recording is prohibited for the host from now on, though not before an ISB.
+ * Unless it is intact, the buffer holds what the guest must not see.
+ *
+ * Return: false if this CPU's buffer is not the one that guests are given.
+ */
+bool brbe_vcpu_take(const struct brbe_record *saved_copy, bool *intact)
+{
+	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
+
+	if (cpu->size != brbe_guest_size())
+		return false;
+
+	guard(brbe)();
+
+	if (cpu->filter)
+		brbe_park_current(cpu);
+
+	__this_cpu_write(brbe_owner, BRBE_OWNER_VCPU);
+	cpu->cpuc->branch_active = true;
+	*intact = cpu->saved_copy == saved_copy;
+	return true;
+}
+
+/**
+ * brbe_vcpu_put() - undo brbe_vcpu_load() and brbe_vcpu_take()
+ * @saved_copy: where the vCPU has saved its records, or NULL if it did not have
+ *	the buffer. It has prohibited recording at every level.
+ */
+void brbe_vcpu_put(const struct brbe_record *saved_copy)
+{
+	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
+
+	guard(brbe)();
+
+	cpu->vcpu_loaded = false;
+
+	if (saved_copy) {
+		cpu->saved_copy = saved_copy;
+		__this_cpu_write(brbe_owner, BRBE_OWNER_NONE);
+	} else if (!(cpu->filter & BRBE_GUEST)) {
+		return;
+	}
+
+	brbe_buffer_follow_events(cpu);
+}

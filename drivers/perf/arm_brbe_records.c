@@ -1,0 +1,494 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Filtering, keeping and decoding branch records. Every function here depends
+ * on its arguments alone.
+ */
+
+#include <linux/minmax.h>
+#include <linux/string.h>
+
+#include "arm_brbe_records.h"
+
+/* The flags that add a field to each entry, or take one away. */
+#define BRBE_SAMPLE_FIELDS						\
+	(PERF_SAMPLE_BRANCH_NO_FLAGS | PERF_SAMPLE_BRANCH_NO_CYCLES |	\
+	 PERF_SAMPLE_BRANCH_TYPE_SAVE | PERF_SAMPLE_BRANCH_PRIV_SAVE)
+
+#define BRBE_SAMPLE_SUPPORTED						\
+	(PERF_SAMPLE_BRANCH_PLM_ALL | PERF_SAMPLE_BRANCH_ANY |		\
+	 PERF_SAMPLE_BRANCH_ANY_CALL | PERF_SAMPLE_BRANCH_ANY_RETURN |	\
+	 PERF_SAMPLE_BRANCH_IND_CALL | PERF_SAMPLE_BRANCH_IND_JUMP |	\
+	 PERF_SAMPLE_BRANCH_CALL | PERF_SAMPLE_BRANCH_COND |		\
+	 PERF_SAMPLE_BRANCH_HW_INDEX | BRBE_SAMPLE_FIELDS)
+
+static u32 brbe_sample_classes(u64 sample_type)
+{
+	u32 classes = 0;
+
+	if (sample_type & PERF_SAMPLE_BRANCH_ANY)
+		classes |= BRBE_BRANCHES | BRBE_EXCEPTION | BRBE_ERET;
+	if (sample_type & PERF_SAMPLE_BRANCH_ANY_CALL)
+		classes |= BRBE_DIRCALL | BRBE_INDCALL | BRBE_EXCEPTION;
+	if (sample_type & PERF_SAMPLE_BRANCH_ANY_RETURN)
+		classes |= BRBE_RTN | BRBE_ERET;
+	if (sample_type & PERF_SAMPLE_BRANCH_IND_CALL)
+		classes |= BRBE_INDCALL;
+	if (sample_type & PERF_SAMPLE_BRANCH_IND_JUMP)
+		classes |= BRBE_INDIRECT;
+	if (sample_type & PERF_SAMPLE_BRANCH_CALL)
+		classes |= BRBE_DIRCALL;
+	if (sample_type & PERF_SAMPLE_BRANCH_COND)
+		classes |= BRBE_CONDDIR;
+
+	return classes;
+}
+
+/**
+ * brbe_attr_filter() - find which branches an event wants
+ * @attr: the event's attributes
+ * @kernel_is_hyp: the kernel runs at EL2, and so is the hypervisor too. No
+ *	other hypervisor is ever recorded.
+ *
+ * Return: the filter, which is zero if none of the event's levels can be
+ * recorded, or -EOPNOTSUPP.
+ */
+int brbe_attr_filter(const struct perf_event_attr *attr, bool kernel_is_hyp)
+{
+	u64 sample_type = attr->branch_sample_type;
+	u32 filter = brbe_sample_classes(sample_type);
+
+	if (!filter || (sample_type & ~BRBE_SAMPLE_SUPPORTED))
+		return -EOPNOTSUPP;
+
+	if (attr->exclude_host) {
+		if (attr->exclude_guest)
+			return 0;
+		filter |= BRBE_GUEST;
+	} else if (kernel_is_hyp && (sample_type & PERF_SAMPLE_BRANCH_HV)) {
+		filter |= BRBE_KERNEL;
+	}
+
+	if (sample_type & PERF_SAMPLE_BRANCH_KERNEL)
+		filter |= BRBE_KERNEL;
+	if (sample_type & PERF_SAMPLE_BRANCH_USER)
+		filter |= BRBE_USER;
+
+	if (filter & BRBE_KERNEL)
+		return filter;
+
+	/* Every exception and every return has one end in the kernel. */
+	return filter & BRBE_USER ? brbe_filter_user_part(filter) : 0;
+}
+
+/**
+ * brbe_filter_brbcr() - find the BRBCR_ELx value for a filter
+ * @filter: what to record
+ *
+ * Return: the value for the register of the level at which the kernel runs.
+ */
+u64 brbe_filter_brbcr(u32 filter)
+{
+	u64 brbcr = BRBCR_ELx_NEUTRAL | BRBCR_ELx_FZP |
+		    SYS_FIELD_PREP_ENUM(BRBCR_ELx, TS, VIRTUAL);
+
+	if (filter & BRBE_USER)
+		brbcr |= BRBCR_ELx_E0BRE;
+	if (filter & BRBE_KERNEL)
+		brbcr |= BRBCR_ELx_ExBRE;
+	if (filter & BRBE_EXCEPTION)
+		brbcr |= BRBCR_ELx_EXCEPTION;
+	if (filter & BRBE_ERET)
+		brbcr |= BRBCR_ELx_ERTN;
+
+	return brbcr;
+}
+
+/**
+ * brbe_filter_brbfcr() - find the BRBFCR_EL1 value for a filter
+ * @filter: what to record
+ *
+ * Return: the value, not paused and with the first bank selected.
+ */
+u64 brbe_filter_brbfcr(u32 filter)
+{
+	return (filter & BRBE_BRANCHES) << BRBFCR_EL1_DIRECT_SHIFT;
+}
+
+static bool brbe_is_seam(const struct brbe_record *record)
+{
+	return SYS_FIELD_GET(BRBINFx_EL1, TYPE, record->info) ==
+	       BRBINFx_EL1_TYPE_IMPDEF_EL3 && (record->source & BRBE_SEAM_ODD);
+}
+
+static bool brbe_seam_covers(const struct brbe_record *seam, u32 wanted)
+{
+	return brbe_filter_covers(FIELD_GET(BRBE_SEAM_FILTER, seam->source),
+				  wanted);
+}
+
+static bool brbe_follows_history(const struct brbe_snapshot *snapshot)
+{
+	const struct brbe_record *oldest;
+
+	if (!snapshot->nr)
+		return false;
+
+	oldest = &snapshot->records[snapshot->nr - 1];
+	return brbe_is_seam(oldest) && (oldest->source & BRBE_SEAM_HISTORY);
+}
+
+/**
+ * brbe_history_add() - add a time slice's records to a task's history
+ * @history: the history, which is replaced unless @snapshot follows it
+ * @snapshot: the new records
+ * @filter: what was being recorded when @snapshot was taken
+ *
+ * Only the new records are copied.
+ */
+void brbe_history_add(struct brbe_history *history,
+		      const struct brbe_snapshot *snapshot, u32 filter)
+{
+	const struct brbe_record *records = snapshot->records;
+	unsigned int nr = snapshot->nr;
+	unsigned int head = 0, kept = 0, first;
+
+	filter = brbe_filter_user_part(filter);
+
+	if (brbe_follows_history(snapshot)) {
+		/* A seam that would stop nobody is not worth its slot. */
+		if (brbe_seam_covers(&records[nr - 1], filter))
+			nr--;
+		head = (history->head - nr) % BRBE_MAX_RECORDS;
+		kept = history->nr;
+	}
+
+	history->filter = filter;
+	history->head = head;
+	history->nr = min(nr + kept, BRBE_MAX_RECORDS);
+
+	first = min(nr, BRBE_MAX_RECORDS - head);
+	memcpy(&history->ring[head], records, first * sizeof(*records));
+	if (first < nr)
+		memcpy(history->ring, records + first,
+		       (nr - first) * sizeof(*records));
+}
+
+#define BRBE_TYPE(name, _class, _type, _new_type)			\
+	[BRBINFx_EL1_TYPE_##name] = {					\
+		.class = _class, .type = _type, .new_type = _new_type,	\
+	}
+#define BRBE_BRANCH_TYPE(name, type)					\
+	BRBE_TYPE(name, BRBE_##name, PERF_BR_##type, 0)
+#define BRBE_EXCEPTION_TYPE(name, type)					\
+	BRBE_TYPE(name, BRBE_EXCEPTION, PERF_BR_##type, 0)
+#define BRBE_EXTENDED_TYPE(name, new_type)				\
+	BRBE_TYPE(name, BRBE_EXCEPTION, PERF_BR_EXTEND_ABI, PERF_BR_##new_type)
+
+/* Each BRBINF<n>_EL1.TYPE. No event wants those that are left out. */
+static const struct brbe_type {
+	u16 class;
+	u8 type;
+	u8 new_type;
+} brbe_types[BIT(BRBINFx_EL1_TYPE_WIDTH)] = {
+	BRBE_BRANCH_TYPE(DIRECT,	UNCOND),
+	BRBE_BRANCH_TYPE(INDIRECT,	IND),
+	BRBE_BRANCH_TYPE(DIRCALL,	CALL),
+	BRBE_BRANCH_TYPE(INDCALL,	IND_CALL),
+	BRBE_BRANCH_TYPE(RTN,		RET),
+	BRBE_BRANCH_TYPE(ERET,		ERET),
+	BRBE_BRANCH_TYPE(CONDDIR,	COND),
+	BRBE_EXCEPTION_TYPE(CALL,	SYSCALL),
+	BRBE_EXCEPTION_TYPE(TRAP,	UNKNOWN),
+	BRBE_EXCEPTION_TYPE(SERROR,	SERROR),
+	BRBE_EXCEPTION_TYPE(IRQ,	IRQ),
+	BRBE_EXCEPTION_TYPE(FIQ,	IRQ),
+	BRBE_EXTENDED_TYPE(ALIGNMENT,	NEW_FAULT_ALGN),
+	BRBE_EXTENDED_TYPE(INSN_FAULT,	NEW_FAULT_INST),
+	BRBE_EXTENDED_TYPE(DATA_FAULT,	NEW_FAULT_DATA),
+	BRBE_EXTENDED_TYPE(INSN_DEBUG,	ARM64_DEBUG_INST),
+	BRBE_EXTENDED_TYPE(DATA_DEBUG,	ARM64_DEBUG_DATA),
+	BRBE_EXTENDED_TYPE(DEBUG_HALT,	ARM64_DEBUG_HALT),
+	BRBE_EXTENDED_TYPE(DEBUG_EXIT,	ARM64_DEBUG_EXIT),
+};
+
+static const struct brbe_type *brbe_type(u64 info)
+{
+	return &brbe_types[SYS_FIELD_GET(BRBINFx_EL1, TYPE, info)];
+}
+
+/* One buffer never holds both EL1 and EL2: either of them is the kernel. */
+static u32 brbe_target_level(u64 info)
+{
+	switch (SYS_FIELD_GET(BRBINFx_EL1, EL, info)) {
+	case BRBINFx_EL1_EL_EL0:
+		return BRBE_USER;
+	case BRBINFx_EL1_EL_EL3:
+		return 0;
+	default:
+		return BRBE_KERNEL;
+	}
+}
+
+/*
+ * TYPE and EL are neighbours, and for branch instructions the two together
+ * number less than 64. One bit for each number tells if an event wants it.
+ */
+#define BRBE_TYPE_EL	(BRBINFx_EL1_TYPE | BRBINFx_EL1_EL)
+
+#define BRBE_BRANCH_BITS(filter, name)					\
+	((u64)!!((filter) & BRBE_##name) <<				\
+	 (BRBINFx_EL1_TYPE_##name << BRBINFx_EL1_EL_WIDTH))
+
+static u64 brbe_branch_map(u32 filter)
+{
+	u64 at_el0 = BRBE_BRANCH_BITS(filter, DIRECT) |
+		     BRBE_BRANCH_BITS(filter, INDIRECT) |
+		     BRBE_BRANCH_BITS(filter, DIRCALL) |
+		     BRBE_BRANCH_BITS(filter, INDCALL) |
+		     BRBE_BRANCH_BITS(filter, RTN) |
+		     BRBE_BRANCH_BITS(filter, CONDDIR);
+	u64 map = filter & BRBE_USER ? at_el0 : 0;
+
+	if (filter & BRBE_KERNEL)
+		map |= at_el0 << BRBINFx_EL1_EL_EL1 | at_el0 << BRBINFx_EL1_EL_EL2;
+
+	return map;
+}
+
+static bool brbe_in_map(u64 branch_map, u64 info)
+{
+	u64 type_el = FIELD_GET(BRBE_TYPE_EL, info);
+
+	return type_el < 64 && (branch_map >> type_el & 1);
+}
+
+/* Larger than any sum of known counts, and it cannot overflow when summed. */
+#define BRBE_CYCLES_UNKNOWN	BIT_ULL(32)
+
+/* The count and its CCU flag, as one number. Up to 511 it is its own value. */
+#define BRBE_COUNT	(BRBINFx_EL1_CCU | BRBINFx_EL1_CC_EXP | BRBINFx_EL1_CC_MANT)
+#define BRBE_COUNT_EXACT_MAX	511
+
+static u64 brbe_cycles(u64 info)
+{
+	u64 mantissa = SYS_FIELD_GET(BRBINFx_EL1, CC_MANT, info);
+	u64 exponent = SYS_FIELD_GET(BRBINFx_EL1, CC_EXP, info);
+
+	if (info & BRBINFx_EL1_CCU)
+		return BRBE_CYCLES_UNKNOWN;
+	if (!exponent)
+		return mantissa;
+
+	/* From 9 up, as for the overflow marker, perf's field saturates. */
+	return (256 + mantissa) << (min(exponent, 9) - 1);
+}
+
+static u16 brbe_cycles_field(u64 cycles)
+{
+	return cycles >= BRBE_CYCLES_UNKNOWN ? 0 : min(cycles, U16_MAX);
+}
+
+static u16 brbe_own_cycles_field(u64 info)
+{
+	u64 count = FIELD_GET(BRBE_COUNT, info);
+
+	if (likely(count <= BRBE_COUNT_EXACT_MAX))
+		return count;
+
+	return brbe_cycles_field(brbe_cycles(info));
+}
+
+/**
+ * struct brbe_builder - a branch stack that is being built, newest entry first
+ * @query: what goes into it
+ * @branch_map: the branch instructions that @query wants
+ * @first: its first entry
+ * @next: where the next entry goes
+ * @end: the end of the room for entries
+ * @cycles: the time between the last entry and the record to be read next
+ */
+struct brbe_builder {
+	const struct brbe_query *query;
+	u64 branch_map;
+	struct perf_branch_entry *first;
+	struct perf_branch_entry *next;
+	struct perf_branch_entry *end;
+	u64 cycles;
+};
+
+static __always_inline void brbe_describe(struct perf_branch_entry *entry,
+					  u64 info, u64 sample_type)
+{
+	if (sample_type & PERF_SAMPLE_BRANCH_TYPE_SAVE) {
+		entry->type = brbe_type(info)->type;
+		entry->new_type = brbe_type(info)->new_type;
+	}
+
+	if ((sample_type & PERF_SAMPLE_BRANCH_PRIV_SAVE) &&
+	    (info & BRBINFx_EL1_VALID_TARGET))
+		entry->priv = info & BRBINFx_EL1_EL ? PERF_BR_PRIV_KERNEL :
+						      PERF_BR_PRIV_USER;
+}
+
+/*
+ * The ends of an exception or a return may be at different levels. Make it the
+ * record that the hardware would have made for @filter alone.
+ */
+static bool brbe_trim_transition(struct brbe_record *record, u32 filter)
+{
+	u32 class = brbe_type(record->info)->class;
+	bool from_kernel = class == BRBE_ERET || (s64)record->source < 0;
+
+	if (!(class & filter & (BRBE_EXCEPTION | BRBE_ERET)))
+		return false;
+
+	if (!from_kernel && !(filter & BRBE_USER))
+		record->info &= ~BRBINFx_EL1_VALID_SOURCE;
+	if (!(brbe_target_level(record->info) & filter))
+		record->info &= ~BRBINFx_EL1_VALID_TARGET;
+
+	if (!(record->info & BRBINFx_EL1_VALID_SOURCE))
+		record->source = 0;
+	if (!(record->info & BRBINFx_EL1_VALID_TARGET))
+		record->target = 0;
+
+	return record->info & BRBINFx_EL1_VALID;
+}
+
+static void brbe_decode_transition(struct perf_branch_entry *entry,
+				   const struct brbe_record *record, u64 sample_type)
+{
+	*entry = (struct perf_branch_entry) {
+		.from	= record->source,
+		.to	= record->target,
+	};
+
+	/* Exceptions are not predicted. Returns are, if they have a source. */
+	if (!(sample_type & PERF_SAMPLE_BRANCH_NO_FLAGS) &&
+	    brbe_type(record->info)->class == BRBE_ERET &&
+	    (record->info & BRBINFx_EL1_VALID_SOURCE)) {
+		entry->mispred = !!(record->info & BRBINFx_EL1_MPRED);
+		entry->predicted = !entry->mispred;
+	}
+
+	brbe_describe(entry, record->info, sample_type);
+}
+
+/*
+ * Decode up to @nr branch instructions, for as long as each is wanted; the
+ * first is. Most of a sample's time goes here. Return how many there were.
+ */
+static unsigned int brbe_decode_branches(const struct brbe_builder *b,
+					 const struct brbe_record *record,
+					 unsigned int nr)
+{
+	const u64 sample_type = b->query->sample_type;
+	const u64 branch_map = b->branch_map;
+	struct perf_branch_entry *entry = b->next, *end = entry + nr;
+	u64 info = record->info;
+
+	do {
+		bool mispred = info & BRBINFx_EL1_MPRED;
+		struct perf_branch_entry new = {
+			.from		= record->source,
+			.to		= record->target,
+			.mispred	= mispred,
+			.predicted	= !mispred,
+			.cycles		= brbe_own_cycles_field(info),
+		};
+
+		if (unlikely(sample_type & BRBE_SAMPLE_FIELDS)) {
+			brbe_describe(&new, info, sample_type);
+			if (sample_type & PERF_SAMPLE_BRANCH_NO_CYCLES)
+				new.cycles = 0;
+			if (sample_type & PERF_SAMPLE_BRANCH_NO_FLAGS) {
+				new.mispred = 0;
+				new.predicted = 0;
+			}
+		}
+
+		*entry++ = new;
+		if (entry == end)
+			break;
+		info = (++record)->info;
+	} while (brbe_in_map(branch_map, info));
+
+	return entry - b->next;
+}
+
+/* Add the next @nr records. Return false if the stack ends among them. */
+static bool brbe_add_records(struct brbe_builder *b,
+			     const struct brbe_record *record, unsigned int nr)
+{
+	const struct brbe_query *query = b->query;
+	const struct brbe_record *end = record + nr;
+
+	for (; record < end; record += nr) {
+		bool is_branch = brbe_in_map(b->branch_map, record->info);
+		struct brbe_record transition = *record;
+
+		nr = 1;
+		if (!is_branch && !brbe_trim_transition(&transition, query->filter)) {
+			if (brbe_is_seam(record) && !brbe_seam_covers(record, query->filter))
+				return false;
+			b->cycles += brbe_cycles(record->info);
+			continue;
+		}
+
+		/* Only now is it known how long the last entry had waited. */
+		if (b->next != b->first &&
+		    !(query->sample_type & PERF_SAMPLE_BRANCH_NO_CYCLES))
+			b->next[-1].cycles = brbe_cycles_field(b->cycles);
+
+		if (b->next == b->end)
+			return false;
+
+		if (is_branch)
+			nr = brbe_decode_branches(b, record,
+						  min(end - record, b->end - b->next));
+		else
+			brbe_decode_transition(b->next, &transition, query->sample_type);
+
+		b->next += nr;
+		b->next[-1].cycles = 0;
+		b->cycles = brbe_cycles(record[nr - 1].info);
+	}
+
+	return true;
+}
+
+/**
+ * brbe_build_stack() - turn records into one event's branch stack
+ * @entries: room for @query->max entries
+ * @query: what the event asked for
+ * @snapshot: the buffer, recorded with a filter that covers the event's
+ * @history: the task's history, or NULL
+ *
+ * An entry's cycles are the time since the branch of the entry after it, so
+ * they are unknown for the oldest branch that the records show.
+ *
+ * Return: the number of entries.
+ */
+unsigned int brbe_build_stack(struct perf_branch_entry *entries,
+			      const struct brbe_query *query,
+			      const struct brbe_snapshot *snapshot,
+			      const struct brbe_history *history)
+{
+	struct brbe_builder b = {
+		.query		= query,
+		.branch_map	= brbe_branch_map(query->filter),
+		.first		= entries,
+		.next		= entries,
+		.end		= entries + query->max,
+	};
+
+	if (brbe_add_records(&b, snapshot->records, snapshot->nr) &&
+	    history && brbe_follows_history(snapshot)) {
+		unsigned int nr = min(history->nr, BRBE_MAX_RECORDS - history->head);
+
+		if (brbe_add_records(&b, &history->ring[history->head], nr))
+			brbe_add_records(&b, history->ring, history->nr - nr);
+	}
+
+	return b.next - entries;
+}

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The branches that led up to a BPF program, for bpf_get_branch_snapshot().
+ */
+
+#include <linux/init.h>
+#include <linux/static_call.h>
+
+#include <asm/barrier.h>
+
+#include "arm_brbe_buffer.h"
+
+/**
+ * struct brbe_scratch - room for a snapshot that interrupts the driver
+ * @busy: it is in use, by a snapshot that has itself hit a probe
+ * @snapshot: the records
+ */
+struct brbe_scratch {
+	bool busy;
+	struct brbe_snapshot snapshot;
+};
+
+static struct brbe_scratch __percpu *brbe_scratch __ro_after_init;
+
+/*
+ * A probe may be anywhere, in this driver too. So this changes none of the
+ * driver's state, and leaves the controls as it found them. All that stays is
+ * a seam for the kernel branches that it kept from being recorded.
+ */
+static noinline unsigned int brbe_snapshot_stopped(struct perf_branch_entry *entries,
+						   unsigned int cnt, u64 brbcr)
+{
+	const struct branch_records *cpu = raw_cpu_ptr(brbe_cpus);
+	struct brbe_scratch *scratch = raw_cpu_ptr(brbe_scratch);
+	u64 brbfcr = read_sysreg_s(SYS_BRBFCR_EL1);
+	struct brbe_query query = {
+		.filter		= cpu->filter,
+		.max		= cnt,
+		.sample_type	= PERF_SAMPLE_BRANCH_TYPE_SAVE |
+				  PERF_SAMPLE_BRANCH_PRIV_SAVE,
+	};
+	unsigned int nr;
+
+	/* With no level enabled, the buffer may not have been set up yet. */
+	if (scratch->busy || (cpu->filter & BRBE_GUEST) ||
+	    !((brbcr & BRBCR_ELx_ENABLES) || cpu->sampled))
+		return 0;
+
+	scratch->busy = true;
+	scratch->snapshot.nr = brbe_read_banks(scratch->snapshot.records,
+					       cpu->size, brbfcr);
+	write_sysreg_s(brbfcr, SYS_BRBFCR_EL1);
+	nr = brbe_build_stack(entries, &query, &scratch->snapshot, NULL);
+	scratch->busy = false;
+
+	if ((brbcr & BRBCR_ELx_ExBRE) && !(brbfcr & BRBFCR_EL1_PAUSED)) {
+		struct brbe_record seam = brbe_seam(brbe_filter_user_part(cpu->filter), 0);
+
+		brbe_inject(&seam);
+	}
+
+	return nr;
+}
+
+/* Each branch taken before the ISB costs the caller one of its records. */
+static notrace int brbe_snapshot(struct perf_branch_entry *entries,
+				 unsigned int cnt)
+{
+	unsigned long daif = brbe_mask_nmi();
+	unsigned int nr = 0;
+
+	if (likely(brbe_owned_by_perf())) {
+		u64 brbcr = read_sysreg_s(SYS_BRBCR_EL1);
+
+		brbe_prohibit();
+		isb();
+
+		nr = brbe_snapshot_stopped(entries, cnt, brbcr);
+
+		write_sysreg_s(brbcr, SYS_BRBCR_EL1);
+		isb();
+	}
+
+	brbe_unmask_nmi(daif);
+	return nr;
+}
+
+static int __init brbe_snapshot_init(void)
+{
+	/* No PMU has found a buffer. */
+	if (!brbe_cpus)
+		return 0;
+
+	brbe_scratch = alloc_percpu(struct brbe_scratch);
+	if (!brbe_scratch)
+		return -ENOMEM;
+
+	static_call_update(perf_snapshot_branch_stack, brbe_snapshot);
+	return 0;
+}
+late_initcall_sync(brbe_snapshot_init);

@@ -1,0 +1,407 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * KUnit tests for the filtering, keeping and decoding of branch records.
+ */
+
+#include <kunit/test.h>
+#include <linux/prandom.h>
+
+#include "arm_brbe_records.h"
+
+#define USER_A		0x400000ULL
+#define USER_B		0x400100ULL
+#define KERNEL_A	0xffff800080010000ULL
+#define KERNEL_B	0xffff800080010400ULL
+
+#define ALL_CLASSES	(BRBE_BRANCHES | BRBE_EXCEPTION | BRBE_ERET)
+#define ANY_USER	(BRBE_BRANCHES | BRBE_USER)
+#define ANY_KERNEL	(ALL_CLASSES | BRBE_KERNEL)
+#define ANY_BOTH	(ANY_USER | ANY_KERNEL)
+
+#define SAMPLE(name)	PERF_SAMPLE_BRANCH_##name
+#define DESCRIBED	(SAMPLE(TYPE_SAVE) | SAMPLE(PRIV_SAVE))
+
+/* These numbers are the architecture's, and on purpose not the driver's. */
+#define INFO(type, el, valid)	((u64)(type) << 8 | (el) << 6 | (valid))
+#define COUNT(cc)		((u64)(cc) << 32)
+#define CCU			BIT_ULL(46)
+#define MPRED			BIT_ULL(5)
+
+struct fixture {
+	struct brbe_snapshot snapshot;
+	struct brbe_history history;
+	struct perf_branch_entry entries[BRBE_MAX_RECORDS];
+};
+
+static int brbe_test_init(struct kunit *test)
+{
+	test->priv = kunit_kzalloc(test, sizeof(struct fixture), GFP_KERNEL);
+	return test->priv ? 0 : -ENOMEM;
+}
+
+/* Do as the hardware does with a new record, in a buffer of @size. */
+static void push(struct brbe_snapshot *buffer, unsigned int size,
+		 struct brbe_record record)
+{
+	buffer->nr = min(buffer->nr + 1, size);
+	memmove(buffer->records + 1, buffer->records,
+		(buffer->nr - 1) * sizeof(record));
+	buffer->records[0] = record;
+}
+
+static void record(struct fixture *f, u64 info, u64 source, u64 target)
+{
+	push(&f->snapshot, BRBE_MAX_RECORDS,
+	     (struct brbe_record) { info, source, target });
+}
+
+static unsigned int build(struct fixture *f, u32 filter, u64 sample_type)
+{
+	struct brbe_query query = { filter, BRBE_MAX_RECORDS, sample_type };
+
+	memset(f->entries, 0xff, sizeof(f->entries));
+	return brbe_build_stack(f->entries, &query, &f->snapshot, &f->history);
+}
+
+static int filter_of(u64 sample_type, bool kernel_is_hyp)
+{
+	struct perf_event_attr attr = { .branch_sample_type = sample_type };
+
+	return brbe_attr_filter(&attr, kernel_is_hyp);
+}
+
+static void filter_gives_register_values(struct kunit *test)
+{
+	static const struct {
+		u64 sample_type, brbfcr, brbcr;
+	} cases[] = {
+		{ SAMPLE(ANY) | SAMPLE(USER),		0x7e0000, 0x000139 },
+		{ SAMPLE(ANY) | SAMPLE(KERNEL),		0x7e0000, 0xc0013a },
+		{ SAMPLE(ANY_CALL) | SAMPLE(USER),	0x300000, 0x000139 },
+		{ SAMPLE(ANY_CALL) | SAMPLE(PLM_ALL),	0x300000, 0x80013b },
+		{ SAMPLE(ANY_RETURN) | SAMPLE(PLM_ALL),	0x080000, 0x40013b },
+		{ SAMPLE(IND_CALL) | SAMPLE(KERNEL),	0x100000, 0x00013a },
+		{ SAMPLE(IND_JUMP) | SAMPLE(USER),	0x040000, 0x000139 },
+		{ SAMPLE(CALL) | SAMPLE(USER),		0x200000, 0x000139 },
+		{ SAMPLE(COND) | SAMPLE(USER),		0x400000, 0x000139 },
+	};
+
+	for (int i = 0; i < ARRAY_SIZE(cases); i++) {
+		int filter = filter_of(cases[i].sample_type, false);
+
+		KUNIT_ASSERT_GT_MSG(test, filter, 0, "case %d", i);
+		KUNIT_EXPECT_EQ(test, brbe_filter_brbfcr(filter), cases[i].brbfcr);
+		KUNIT_EXPECT_EQ(test, brbe_filter_brbcr(filter), cases[i].brbcr);
+	}
+}
+
+static void filter_refuses_what_cannot_be_done(struct kunit *test)
+{
+	static const u64 refused[] = {
+		SAMPLE(CALL_STACK), SAMPLE(ABORT_TX), SAMPLE(IN_TX),
+		SAMPLE(NO_TX), SAMPLE(COUNTERS),
+	};
+
+	for (int i = 0; i < ARRAY_SIZE(refused); i++)
+		KUNIT_EXPECT_EQ(test, -EOPNOTSUPP,
+				filter_of(refused[i] | SAMPLE(ANY) | SAMPLE(USER), true));
+
+	KUNIT_EXPECT_EQ(test, -EOPNOTSUPP, filter_of(DESCRIBED | SAMPLE(USER), true));
+}
+
+static void filter_levels(struct kunit *test)
+{
+	struct perf_event_attr guest = {
+		.branch_sample_type = SAMPLE(ANY) | SAMPLE(USER) | SAMPLE(HV),
+		.exclude_host = 1,
+		.exclude_user = 1,
+	};
+
+	KUNIT_EXPECT_EQ(test, filter_of(SAMPLE(ANY) | SAMPLE(HV), true), ANY_KERNEL);
+	KUNIT_EXPECT_EQ(test, filter_of(SAMPLE(ANY) | SAMPLE(HV), false), 0);
+	KUNIT_EXPECT_EQ(test, brbe_attr_filter(&guest, true), ANY_USER | BRBE_GUEST);
+
+	guest.exclude_guest = 1;
+	KUNIT_EXPECT_EQ(test, brbe_attr_filter(&guest, true), 0);
+}
+
+static void decode_types(struct kunit *test)
+{
+	static const struct {
+		u8 hw, type, new_type;
+	} known[] = {
+		{ 0x00, PERF_BR_UNCOND }, { 0x01, PERF_BR_IND },
+		{ 0x02, PERF_BR_CALL }, { 0x03, PERF_BR_IND_CALL },
+		{ 0x05, PERF_BR_RET }, { 0x07, PERF_BR_ERET },
+		{ 0x08, PERF_BR_COND }, { 0x22, PERF_BR_SYSCALL },
+		{ 0x23, PERF_BR_UNKNOWN }, { 0x24, PERF_BR_SERROR },
+		{ 0x2e, PERF_BR_IRQ }, { 0x2f, PERF_BR_IRQ },
+		{ 0x21, PERF_BR_EXTEND_ABI, PERF_BR_ARM64_DEBUG_HALT },
+		{ 0x26, PERF_BR_EXTEND_ABI, PERF_BR_ARM64_DEBUG_INST },
+		{ 0x27, PERF_BR_EXTEND_ABI, PERF_BR_ARM64_DEBUG_DATA },
+		{ 0x2a, PERF_BR_EXTEND_ABI, PERF_BR_NEW_FAULT_ALGN },
+		{ 0x2b, PERF_BR_EXTEND_ABI, PERF_BR_NEW_FAULT_INST },
+		{ 0x2c, PERF_BR_EXTEND_ABI, PERF_BR_NEW_FAULT_DATA },
+		{ 0x39, PERF_BR_EXTEND_ABI, PERF_BR_ARM64_DEBUG_EXIT },
+	};
+	struct fixture *f = test->priv;
+	u64 seen = 0;
+
+	for (int i = 0; i < ARRAY_SIZE(known); i++) {
+		f->snapshot.nr = 0;
+		record(f, INFO(known[i].hw, 2, 3), KERNEL_A, KERNEL_B);
+		seen |= BIT_ULL(known[i].hw);
+
+		KUNIT_ASSERT_EQ(test, build(f, ANY_BOTH, DESCRIBED), 1);
+		KUNIT_EXPECT_EQ(test, (u8)f->entries[0].type, known[i].type);
+		KUNIT_EXPECT_EQ(test, (u8)f->entries[0].new_type, known[i].new_type);
+		KUNIT_EXPECT_EQ(test, (u8)f->entries[0].priv, PERF_BR_PRIV_KERNEL);
+	}
+
+	f->snapshot.nr = 0;
+	for (int type = 0; type < 64; type++)
+		if (!(seen & BIT_ULL(type)))
+			record(f, INFO(type, 1, 3), KERNEL_A, KERNEL_B);
+	record(f, INFO(0x00, 3, 3), KERNEL_A, KERNEL_B);
+	KUNIT_EXPECT_EQ_MSG(test, build(f, ANY_BOTH, 0), 0, "reserved type, or EL3");
+}
+
+static void decode_only_the_fields_asked_for(struct kunit *test)
+{
+	struct perf_branch_entry want = { .from = USER_A, .to = USER_B };
+	struct fixture *f = test->priv;
+
+	record(f, INFO(0x00, 0, 3), USER_B, USER_A);
+	record(f, INFO(0x02, 0, 3) | COUNT(7) | MPRED, USER_A, USER_B);
+
+	build(f, ANY_USER, SAMPLE(NO_FLAGS) | SAMPLE(NO_CYCLES));
+	KUNIT_EXPECT_MEMEQ(test, &f->entries[0], &want, sizeof(want));
+
+	want.mispred = 1;
+	want.cycles = 7;
+	build(f, ANY_USER, 0);
+	KUNIT_EXPECT_MEMEQ(test, &f->entries[0], &want, sizeof(want));
+	KUNIT_EXPECT_TRUE(test, f->entries[1].predicted && !f->entries[1].mispred);
+
+	want.type = PERF_BR_CALL;
+	want.priv = PERF_BR_PRIV_USER;
+	build(f, ANY_USER, DESCRIBED);
+	KUNIT_EXPECT_MEMEQ(test, &f->entries[0], &want, sizeof(want));
+}
+
+static void decode_cycles(struct kunit *test)
+{
+	static const struct {
+		u64 info;
+		u16 cycles;
+	} cases[] = {
+		{ COUNT(0x0ff), 255 }, { COUNT(0x100), 256 }, { COUNT(0x1ff), 511 },
+		{ COUNT(0x200), 512 }, { COUNT(0x2f4), 1000 }, { COUNT(0x8ff), 65408 },
+		{ COUNT(0x900), 65535 }, { COUNT(0xcff), 65535 },
+		{ COUNT(0x3fff), 65535 }, { CCU, 0 },
+	};
+	struct fixture *f = test->priv;
+
+	record(f, INFO(0x00, 0, 3) | COUNT(9), USER_A, USER_B);
+	for (int i = ARRAY_SIZE(cases) - 1; i >= 0; i--)
+		record(f, INFO(0x00, 0, 3) | cases[i].info, USER_A, USER_B);
+
+	KUNIT_ASSERT_EQ(test, build(f, ANY_USER, 0), ARRAY_SIZE(cases) + 1);
+	for (int i = 0; i < ARRAY_SIZE(cases); i++)
+		KUNIT_EXPECT_EQ(test, (u16)f->entries[i].cycles, cases[i].cycles);
+	KUNIT_EXPECT_EQ(test, (u16)f->entries[ARRAY_SIZE(cases)].cycles, 0);
+}
+
+static void decode_both_ends_of_a_system_call(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct perf_branch_entry *eret = &f->entries[0], *svc = &f->entries[1];
+
+	record(f, INFO(0x22, 1, 3), USER_A, KERNEL_A);
+	record(f, INFO(0x07, 0, 3) | MPRED, KERNEL_B, USER_A);
+
+	KUNIT_EXPECT_EQ(test, build(f, ANY_USER, 0), 0);
+
+	KUNIT_ASSERT_EQ(test, build(f, ANY_BOTH, DESCRIBED), 2);
+	KUNIT_EXPECT_TRUE(test, svc->from == USER_A && svc->to == KERNEL_A);
+	KUNIT_EXPECT_TRUE(test, !svc->predicted && !svc->mispred);
+	KUNIT_EXPECT_TRUE(test, eret->from == KERNEL_B && eret->to == USER_A);
+	KUNIT_EXPECT_TRUE(test, eret->mispred && eret->priv == PERF_BR_PRIV_USER);
+
+	KUNIT_ASSERT_EQ(test, build(f, ANY_KERNEL, DESCRIBED), 2);
+	KUNIT_EXPECT_TRUE(test, !svc->from && svc->to == KERNEL_A);
+	KUNIT_EXPECT_TRUE(test, eret->from == KERNEL_B && !eret->to);
+	KUNIT_EXPECT_EQ(test, (u8)eret->priv, PERF_BR_PRIV_UNKNOWN);
+
+	KUNIT_ASSERT_EQ(test, build(f, BRBE_ERET | BRBE_KERNEL, 0), 1);
+	KUNIT_EXPECT_EQ(test, eret->from, KERNEL_B);
+}
+
+static void seam_stops_only_wider_events(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	record(f, INFO(0x02, 0, 3), USER_A, USER_B);
+	push(&f->snapshot, BRBE_MAX_RECORDS, brbe_seam(BRBE_DIRCALL | BRBE_USER, 0));
+	record(f, INFO(0x02, 0, 3), USER_B, USER_A);
+
+	KUNIT_EXPECT_EQ(test, build(f, BRBE_DIRCALL | BRBE_USER, 0), 2);
+	KUNIT_EXPECT_EQ(test, build(f, ANY_USER, 0), 1);
+	KUNIT_EXPECT_EQ(test, build(f, BRBE_DIRCALL | BRBE_USER | BRBE_KERNEL, 0), 1);
+}
+
+#define RUN_LENGTH	600
+
+/**
+ * struct run - a task that runs at random, beside a plain list of all it did
+ * @rnd: the source of its choices
+ * @size: the size of the buffer of the CPU that it is on
+ * @filter: what that is recording
+ * @nr: how many branches it has taken
+ * @oldest: the first branch that nothing has given reason to forget
+ * @in_buffer: how many of its branches the buffer has taken since it was empty
+ * @only_any: no filter but ANY_USER has been in use
+ * @branches: every branch, oldest first
+ */
+struct run {
+	struct rnd_state rnd;
+	unsigned int size;
+	u32 filter;
+	unsigned int nr;
+	unsigned int oldest;
+	unsigned int in_buffer;
+	bool only_any;
+	struct {
+		u32 class;
+		u32 cycles;
+	} branches[RUN_LENGTH];
+};
+
+static u32 choose(struct run *run, u32 n)
+{
+	return prandom_u32_state(&run->rnd) % n;
+}
+
+static u32 choose_filter(struct run *run, u32 within)
+{
+	return (within & choose(run, 64)) | BRBE_USER;
+}
+
+static void run_branch(struct run *run, struct fixture *f, u32 *cycles)
+{
+	static const u8 types[] = { 0x00, 0x01, 0x05, 0x03, 0x02, 0x08 };
+	u32 class = choose(run, ARRAY_SIZE(types));
+	u64 address = 4 * run->nr;
+
+	run->branches[run->nr].class = BIT(class);
+	run->branches[run->nr].cycles = 1 + choose(run, 3);
+	*cycles += run->branches[run->nr++].cycles;
+
+	if (!(run->filter & BIT(class)))
+		return;
+
+	push(&f->snapshot, run->size, (struct brbe_record) {
+		INFO(types[class], 0, 3) | (*cycles < 256 ? COUNT(*cycles) : CCU),
+		address, address,
+	});
+	*cycles = 0;
+
+	if (++run->in_buffer >= run->size)
+		run->oldest = run->nr - run->size;
+}
+
+static void run_switch(struct run *run, struct fixture *f)
+{
+	brbe_history_add(&f->history, &f->snapshot, run->filter);
+
+	run->size = 8 << choose(run, 4);
+	run->in_buffer = 0;
+	if (!run->only_any)
+		run->filter = choose_filter(run, BRBE_BRANCHES);
+
+	f->snapshot.nr = 0;
+	push(&f->snapshot, run->size, brbe_seam(f->history.filter, BRBE_SEAM_HISTORY));
+}
+
+/* The stack must be the end of the list, filtered, with nothing left out. */
+static void run_check(struct kunit *test, struct run *run, struct fixture *f, u64 seed)
+{
+	u32 filter = run->only_any ? ANY_USER : choose_filter(run, run->filter);
+	unsigned int nr = build(f, filter, 0), i = 0;
+	u32 cycles = 0;
+
+	for (int n = run->nr - 1; n >= 0 && i <= nr; n--) {
+		if (run->branches[n].class & filter) {
+			if (i && f->entries[i - 1].cycles)
+				KUNIT_ASSERT_EQ_MSG(test, (u32)f->entries[i - 1].cycles,
+						    cycles, "seed %llu", seed);
+			if (i < nr)
+				KUNIT_ASSERT_EQ_MSG(test, f->entries[i].from, 4 * n,
+						    "seed %llu", seed);
+			cycles = 0;
+			i++;
+		}
+		cycles += run->branches[n].cycles;
+	}
+	KUNIT_ASSERT_GE_MSG(test, i, nr, "seed %llu", seed);
+
+	if (run->only_any)
+		KUNIT_ASSERT_EQ_MSG(test, nr, min(run->nr - run->oldest, BRBE_MAX_RECORDS),
+				    "seed %llu", seed);
+}
+
+static void history_agrees_with_a_plain_list(struct kunit *test)
+{
+	struct run *run = kunit_kmalloc(test, sizeof(*run), GFP_KERNEL);
+	struct fixture *f = test->priv;
+
+	KUNIT_ASSERT_NOT_NULL(test, run);
+
+	for (u64 seed = 0; seed < 200; seed++) {
+		u32 cycles = 0;
+
+		memset(f, 0, sizeof(*f));
+		memset(run, 0, sizeof(*run));
+		prandom_seed_state(&run->rnd, seed);
+		run->size = BRBE_MAX_RECORDS;
+		run->filter = ANY_USER;
+		run->only_any = seed & 1;
+
+		while (run->nr < RUN_LENGTH) {
+			run_branch(run, f, &cycles);
+
+			if (!choose(run, 2 + seed % 40))
+				run_switch(run, f);
+
+			/* The hardware may empty the buffer at any time. */
+			if (!choose(run, 300)) {
+				f->snapshot.nr = 0;
+				run->in_buffer = 0;
+				run->oldest = run->nr;
+			}
+
+			if (!choose(run, 4))
+				run_check(test, run, f, seed);
+		}
+	}
+}
+
+static struct kunit_case brbe_test_cases[] = {
+	KUNIT_CASE(filter_gives_register_values),
+	KUNIT_CASE(filter_refuses_what_cannot_be_done),
+	KUNIT_CASE(filter_levels),
+	KUNIT_CASE(decode_types),
+	KUNIT_CASE(decode_only_the_fields_asked_for),
+	KUNIT_CASE(decode_cycles),
+	KUNIT_CASE(decode_both_ends_of_a_system_call),
+	KUNIT_CASE(seam_stops_only_wider_events),
+	KUNIT_CASE(history_agrees_with_a_plain_list),
+	{ }
+};
+
+static struct kunit_suite brbe_test_suite = {
+	.name = "arm_brbe",
+	.init = brbe_test_init,
+	.test_cases = brbe_test_cases,
+};
+kunit_test_suite(brbe_test_suite);
