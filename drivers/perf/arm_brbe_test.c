@@ -134,7 +134,7 @@ static void decode_types(struct kunit *test)
 		{ 0x02, PERF_BR_CALL }, { 0x03, PERF_BR_IND_CALL },
 		{ 0x05, PERF_BR_RET }, { 0x07, PERF_BR_ERET },
 		{ 0x08, PERF_BR_COND }, { 0x22, PERF_BR_SYSCALL },
-		{ 0x23, PERF_BR_UNKNOWN }, { 0x24, PERF_BR_SERROR },
+		{ 0x23, PERF_BR_IRQ }, { 0x24, PERF_BR_SERROR },
 		{ 0x2e, PERF_BR_IRQ }, { 0x2f, PERF_BR_IRQ },
 		{ 0x21, PERF_BR_EXTEND_ABI, PERF_BR_ARM64_DEBUG_HALT },
 		{ 0x26, PERF_BR_EXTEND_ABI, PERF_BR_ARM64_DEBUG_INST },

@@ -272,6 +272,8 @@ void kvm_brbe_put(struct kvm_vcpu *vcpu)
 	bool owned = brbe->state == KVM_BRBE_OWNED;
 
 	if (owned) {
+		/* The guest may not have been entered since the last write. */
+		isb();
 		settle_freeze(vcpu);
 		save_records(brbe);
 		brbe->saved_on_cpu = smp_processor_id();
