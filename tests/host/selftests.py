@@ -24,7 +24,6 @@ UNKIND = f"{AWKWARD},brbe-self-empty=300,brbe-drop-inject=on"
 # Each is a program and the patterns that pick its tests.
 STAYING_UP = ("brbe_open", "brbe_filters", "brbe_fields", "brbe_history", "brbe_gaps",
               "brbe_isolation")
-ALL = (*STAYING_UP, "brbe_power")
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,8 @@ def expect_skips_without_brbe() -> None:
     """This is also the test of the installed runner."""
     output = replace(MACHINE, cpu="brbe-records=0").run(["./run_kselftest.sh"]).stdout
     programs = re.findall(r"^(?:not )?ok \d+ selftests: arm64: (.*)", output, re.MULTILINE)
-    if sorted(programs) != sorted(x if x == "brbe_open" else f"{x} # SKIP" for x in ALL):
+    listed = (BUILD / "selftests/kselftest-list.txt").read_text().replace("arm64:", "").split()
+    if programs != [name if name == "brbe_open" else f"{name} # SKIP" for name in listed]:
         raise Failure(f"only brbe_open should have run:\n{output}")
     results = re.findall(r"^# ((?:not )?ok) \d+ (.*)", output, re.MULTILINE)
     ran = [x for x in results if "SKIP no PMU has a branch record buffer" not in x[1]]

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
-TEST_GEN_PROGS := brbe_open brbe_filters brbe_fields brbe_history brbe_gaps \
-		  brbe_isolation brbe_power
+# Each brbe_NAME.c is a program, and any NAME_*.c and NAME_*.S are part of it.
+TEST_GEN_PROGS := $(basename $(sort $(wildcard brbe_*.c)))
 
 LOCAL_HDRS := $(wildcard *.h)
 LDLIBS += -lpthread
@@ -20,5 +20,7 @@ $(OUTPUT)/walk_code.o: walk_code.S walk_layout.h
 	$(call msg,AS,,$@)
 	$(Q)$(COMPILE.S) $< -o $@
 
-$(TEST_GEN_PROGS): $(LIB_OBJS)
-$(OUTPUT)/brbe_fields: fields_code.S
+.SECONDEXPANSION:
+$(TEST_GEN_PROGS): $(OUTPUT)/brbe_%: brbe_%.c $$(wildcard $$*_*.[cS]) $(LIB_OBJS) $(LOCAL_HDRS)
+	$(call msg,CC,,$@)
+	$(Q)$(LINK.c) $(filter-out %.h,$^) $(LDLIBS) -o $@

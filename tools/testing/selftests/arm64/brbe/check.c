@@ -40,11 +40,10 @@ void reject(const struct sample *sample, uint64_t entry, const char *fmt, ...)
 	fail("entry %lu of %lu: %s", entry, sample->nr, why);
 }
 
-/* Perf has no name for a trap. */
 static bool is_exception(unsigned int type)
 {
 	return type == PERF_BR_SYSCALL || type == PERF_BR_IRQ || type == PERF_BR_SERROR ||
-	       type == PERF_BR_EXTEND_ABI || type == PERF_BR_UNKNOWN;
+	       type == PERF_BR_EXTEND_ABI;
 }
 
 static bool wants_type(uint64_t branches, unsigned int type)
