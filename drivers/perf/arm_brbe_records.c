@@ -9,17 +9,14 @@
 
 #include "arm_brbe_records.h"
 
-/* The flags that add a field to each entry, or take one away. */
-#define BRBE_SAMPLE_FIELDS						\
-	(PERF_SAMPLE_BRANCH_NO_FLAGS | PERF_SAMPLE_BRANCH_NO_CYCLES |	\
-	 PERF_SAMPLE_BRANCH_TYPE_SAVE | PERF_SAMPLE_BRANCH_PRIV_SAVE)
-
 #define BRBE_SAMPLE_SUPPORTED						\
 	(PERF_SAMPLE_BRANCH_PLM_ALL | PERF_SAMPLE_BRANCH_ANY |		\
 	 PERF_SAMPLE_BRANCH_ANY_CALL | PERF_SAMPLE_BRANCH_ANY_RETURN |	\
 	 PERF_SAMPLE_BRANCH_IND_CALL | PERF_SAMPLE_BRANCH_IND_JUMP |	\
 	 PERF_SAMPLE_BRANCH_CALL | PERF_SAMPLE_BRANCH_COND |		\
-	 PERF_SAMPLE_BRANCH_HW_INDEX | BRBE_SAMPLE_FIELDS)
+	 PERF_SAMPLE_BRANCH_NO_FLAGS | PERF_SAMPLE_BRANCH_NO_CYCLES |	\
+	 PERF_SAMPLE_BRANCH_TYPE_SAVE | PERF_SAMPLE_BRANCH_PRIV_SAVE |	\
+	 PERF_SAMPLE_BRANCH_HW_INDEX)
 
 static u32 brbe_sample_classes(u64 sample_type)
 {
@@ -269,189 +266,209 @@ static bool brbe_in_map(u64 branch_map, u64 info)
 #define BRBE_COUNT	(BRBINFx_EL1_CCU | BRBINFx_EL1_CC_EXP | BRBINFx_EL1_CC_MANT)
 #define BRBE_COUNT_EXACT_MAX	511
 
-static u64 brbe_cycles(u64 info)
-{
-	u64 mantissa = SYS_FIELD_GET(BRBINFx_EL1, CC_MANT, info);
-	u64 exponent = SYS_FIELD_GET(BRBINFx_EL1, CC_EXP, info);
-
-	if (info & BRBINFx_EL1_CCU)
-		return BRBE_CYCLES_UNKNOWN;
-	if (!exponent)
-		return mantissa;
-
-	/* From 9 up, as for the overflow marker, perf's field saturates. */
-	return (256 + mantissa) << (min(exponent, 9) - 1);
-}
-
-static u16 brbe_cycles_field(u64 cycles)
-{
-	return cycles >= BRBE_CYCLES_UNKNOWN ? 0 : min(cycles, U16_MAX);
-}
-
-static u16 brbe_own_cycles_field(u64 info)
+static __always_inline u64 brbe_cycles(u64 info)
 {
 	u64 count = FIELD_GET(BRBE_COUNT, info);
+	u64 exponent;
 
 	if (likely(count <= BRBE_COUNT_EXACT_MAX))
 		return count;
+	if (info & BRBINFx_EL1_CCU)
+		return BRBE_CYCLES_UNKNOWN;
 
-	return brbe_cycles_field(brbe_cycles(info));
+	/* From 9 up, as for the overflow marker, perf's field saturates. */
+	exponent = min(SYS_FIELD_GET(BRBINFx_EL1, CC_EXP, info), 9);
+	return (256 + SYS_FIELD_GET(BRBINFx_EL1, CC_MANT, info)) << (exponent - 1);
+}
+
+/*
+ * An entry, with its bit fields as one word. To fill them in one by one takes
+ * twice as long as all the rest of the decoding.
+ */
+union brbe_entry {
+	struct perf_branch_entry perf;
+	struct {
+		u64 from;
+		u64 to;
+		u64 fields;
+	};
+};
+
+/* That word with one field set, whichever end the fields are laid out from. */
+#define BRBE_FIELD(name, value)						\
+	((value) * (union brbe_entry) { .perf = { .name = 1 } }.fields)
+
+#define BRBE_FIELDS_PREDICTION	(BRBE_FIELD(mispred, 1) | BRBE_FIELD(predicted, 1))
+#define BRBE_FIELDS_CYCLES	BRBE_FIELD(cycles, U16_MAX)
+#define BRBE_FIELDS_TYPE	(BRBE_FIELD(type, 15) | BRBE_FIELD(new_type, 15))
+#define BRBE_FIELDS_PRIV	BRBE_FIELD(priv, 7)
+
+static u64 brbe_wanted_fields(u64 sample_type)
+{
+	u64 fields = 0;
+
+	if (!(sample_type & PERF_SAMPLE_BRANCH_NO_FLAGS))
+		fields |= BRBE_FIELDS_PREDICTION;
+	if (!(sample_type & PERF_SAMPLE_BRANCH_NO_CYCLES))
+		fields |= BRBE_FIELDS_CYCLES;
+	if (sample_type & PERF_SAMPLE_BRANCH_TYPE_SAVE)
+		fields |= BRBE_FIELDS_TYPE;
+	if (sample_type & PERF_SAMPLE_BRANCH_PRIV_SAVE)
+		fields |= BRBE_FIELDS_PRIV;
+
+	return fields;
+}
+
+static __always_inline u64 brbe_cycles_field(u64 cycles)
+{
+	if (unlikely(cycles > U16_MAX))
+		return cycles >= BRBE_CYCLES_UNKNOWN ? 0 : BRBE_FIELDS_CYCLES;
+
+	return BRBE_FIELD(cycles, cycles);
+}
+
+static __always_inline void brbe_decode(union brbe_entry *entry,
+					const struct brbe_record *record,
+					u64 info, u64 wanted)
+{
+	u64 fields = info & BRBINFx_EL1_MPRED ? BRBE_FIELD(mispred, 1) :
+						BRBE_FIELD(predicted, 1);
+
+	fields |= brbe_cycles_field(brbe_cycles(info));
+
+	if (unlikely(wanted & (BRBE_FIELDS_TYPE | BRBE_FIELDS_PRIV))) {
+		fields |= BRBE_FIELD(type, brbe_type(info)->type);
+		fields |= BRBE_FIELD(new_type, brbe_type(info)->new_type);
+		fields |= info & BRBINFx_EL1_EL ? BRBE_FIELD(priv, PERF_BR_PRIV_KERNEL) :
+						  BRBE_FIELD(priv, PERF_BR_PRIV_USER);
+	}
+
+	*entry = (union brbe_entry) {
+		.from	= record->source,
+		.to	= record->target,
+		.fields	= fields & wanted,
+	};
 }
 
 /**
  * struct brbe_builder - a branch stack that is being built, newest entry first
- * @query: what goes into it
- * @branch_map: the branch instructions that @query wants
+ * @filter: the branches that go into it
+ * @branch_map: the branch instructions among them
+ * @fields: the fields that its entries have
  * @first: its first entry
  * @next: where the next entry goes
  * @end: the end of the room for entries
  * @cycles: the time between the last entry and the record to be read next
  */
 struct brbe_builder {
-	const struct brbe_query *query;
+	u32 filter;
 	u64 branch_map;
-	struct perf_branch_entry *first;
-	struct perf_branch_entry *next;
-	struct perf_branch_entry *end;
+	u64 fields;
+	union brbe_entry *first;
+	union brbe_entry *next;
+	union brbe_entry *end;
 	u64 cycles;
 };
 
-static __always_inline void brbe_describe(struct perf_branch_entry *entry,
-					  u64 info, u64 sample_type)
-{
-	if (sample_type & PERF_SAMPLE_BRANCH_TYPE_SAVE) {
-		entry->type = brbe_type(info)->type;
-		entry->new_type = brbe_type(info)->new_type;
-	}
-
-	if ((sample_type & PERF_SAMPLE_BRANCH_PRIV_SAVE) &&
-	    (info & BRBINFx_EL1_VALID_TARGET))
-		entry->priv = info & BRBINFx_EL1_EL ? PERF_BR_PRIV_KERNEL :
-						      PERF_BR_PRIV_USER;
-}
-
 /*
- * The ends of an exception or a return may be at different levels. Make it the
- * record that the hardware would have made for @filter alone.
+ * The ends of an exception or a return may be at different levels. Return the
+ * VALID bits that the hardware would have set for @filter alone.
  */
-static bool brbe_trim_transition(struct brbe_record *record, u32 filter)
+static u64 brbe_visible_ends(const struct brbe_record *record, u32 filter)
 {
 	u32 class = brbe_type(record->info)->class;
-	bool from_kernel = class == BRBE_ERET || (s64)record->source < 0;
+	u64 ends = record->info & BRBINFx_EL1_VALID;
 
-	if (!(class & filter & (BRBE_EXCEPTION | BRBE_ERET)))
-		return false;
+	if (likely(!(class & filter & (BRBE_EXCEPTION | BRBE_ERET))))
+		return 0;
 
-	if (!from_kernel && !(filter & BRBE_USER))
-		record->info &= ~BRBINFx_EL1_VALID_SOURCE;
+	if (class == BRBE_EXCEPTION && (s64)record->source >= 0 && !(filter & BRBE_USER))
+		ends &= ~BRBINFx_EL1_VALID_SOURCE;
 	if (!(brbe_target_level(record->info) & filter))
-		record->info &= ~BRBINFx_EL1_VALID_TARGET;
+		ends &= ~BRBINFx_EL1_VALID_TARGET;
 
-	if (!(record->info & BRBINFx_EL1_VALID_SOURCE))
-		record->source = 0;
-	if (!(record->info & BRBINFx_EL1_VALID_TARGET))
-		record->target = 0;
-
-	return record->info & BRBINFx_EL1_VALID;
+	return ends;
 }
 
-static void brbe_decode_transition(struct perf_branch_entry *entry,
-				   const struct brbe_record *record, u64 sample_type)
+static void brbe_add_transition(struct brbe_builder *b,
+				const struct brbe_record *record, u64 ends)
 {
-	*entry = (struct perf_branch_entry) {
-		.from	= record->source,
-		.to	= record->target,
-	};
+	union brbe_entry *entry = b->next++;
 
-	/* Exceptions are not predicted. Returns are, if they have a source. */
-	if (!(sample_type & PERF_SAMPLE_BRANCH_NO_FLAGS) &&
-	    brbe_type(record->info)->class == BRBE_ERET &&
-	    (record->info & BRBINFx_EL1_VALID_SOURCE)) {
-		entry->mispred = !!(record->info & BRBINFx_EL1_MPRED);
-		entry->predicted = !entry->mispred;
+	brbe_decode(entry, record, record->info, b->fields);
+
+	if (brbe_type(record->info)->class == BRBE_EXCEPTION)
+		entry->fields &= ~BRBE_FIELDS_PREDICTION;
+
+	if (!(ends & BRBINFx_EL1_VALID_SOURCE)) {
+		entry->from = 0;
+		entry->fields &= ~BRBE_FIELDS_PREDICTION;
 	}
 
-	brbe_describe(entry, record->info, sample_type);
+	if (!(ends & BRBINFx_EL1_VALID_TARGET)) {
+		entry->to = 0;
+		entry->fields &= ~BRBE_FIELDS_PRIV;
+	}
 }
 
 /*
- * Decode up to @nr branch instructions, for as long as each is wanted; the
- * first is. Most of a sample's time goes here. Return how many there were.
+ * Add @record, a wanted branch instruction, and as many more as follow it and
+ * fit. Most of a sample's time goes here. Return the last that was added.
  */
-static unsigned int brbe_decode_branches(const struct brbe_builder *b,
-					 const struct brbe_record *record,
-					 unsigned int nr)
+static const struct brbe_record *brbe_add_branches(struct brbe_builder *b,
+						   const struct brbe_record *record,
+						   const struct brbe_record *end)
 {
-	const u64 sample_type = b->query->sample_type;
-	const u64 branch_map = b->branch_map;
-	struct perf_branch_entry *entry = b->next, *end = entry + nr;
+	union brbe_entry *entry = b->next;
+	union brbe_entry *last = entry + min(end - record, b->end - entry) - 1;
+	u64 branch_map = b->branch_map, fields = b->fields;
 	u64 info = record->info;
 
-	do {
-		bool mispred = info & BRBINFx_EL1_MPRED;
-		struct perf_branch_entry new = {
-			.from		= record->source,
-			.to		= record->target,
-			.mispred	= mispred,
-			.predicted	= !mispred,
-			.cycles		= brbe_own_cycles_field(info),
-		};
-
-		if (unlikely(sample_type & BRBE_SAMPLE_FIELDS)) {
-			brbe_describe(&new, info, sample_type);
-			if (sample_type & PERF_SAMPLE_BRANCH_NO_CYCLES)
-				new.cycles = 0;
-			if (sample_type & PERF_SAMPLE_BRANCH_NO_FLAGS) {
-				new.mispred = 0;
-				new.predicted = 0;
-			}
-		}
-
-		*entry++ = new;
-		if (entry == end)
+	for (;; entry++, record++) {
+		brbe_decode(entry, record, info, fields);
+		if (entry == last)
 			break;
-		info = (++record)->info;
-	} while (brbe_in_map(branch_map, info));
 
-	return entry - b->next;
+		info = record[1].info;
+		if (!brbe_in_map(branch_map, info))
+			break;
+	}
+
+	b->next = entry + 1;
+	return record;
 }
 
 /* Add the next @nr records. Return false if the stack ends among them. */
 static bool brbe_add_records(struct brbe_builder *b,
 			     const struct brbe_record *record, unsigned int nr)
 {
-	const struct brbe_query *query = b->query;
 	const struct brbe_record *end = record + nr;
 
-	for (; record < end; record += nr) {
+	for (; record < end; record++) {
 		bool is_branch = brbe_in_map(b->branch_map, record->info);
-		struct brbe_record transition = *record;
+		u64 ends = is_branch ? 0 : brbe_visible_ends(record, b->filter);
 
-		nr = 1;
-		if (!is_branch && !brbe_trim_transition(&transition, query->filter)) {
-			if (brbe_is_seam(record) && !brbe_seam_covers(record, query->filter))
+		if (!is_branch && !ends) {
+			if (brbe_is_seam(record) && !brbe_seam_covers(record, b->filter))
 				return false;
 			b->cycles += brbe_cycles(record->info);
 			continue;
 		}
 
 		/* Only now is it known how long the last entry had waited. */
-		if (b->next != b->first &&
-		    !(query->sample_type & PERF_SAMPLE_BRANCH_NO_CYCLES))
-			b->next[-1].cycles = brbe_cycles_field(b->cycles);
+		if (b->next != b->first)
+			b->next[-1].fields |= brbe_cycles_field(b->cycles) & b->fields;
 
 		if (b->next == b->end)
 			return false;
 
 		if (is_branch)
-			nr = brbe_decode_branches(b, record,
-						  min(end - record, b->end - b->next));
+			record = brbe_add_branches(b, record, end);
 		else
-			brbe_decode_transition(b->next, &transition, query->sample_type);
+			brbe_add_transition(b, record, ends);
 
-		b->next += nr;
-		b->next[-1].cycles = 0;
-		b->cycles = brbe_cycles(record[nr - 1].info);
+		b->next[-1].fields &= ~BRBE_FIELDS_CYCLES;
+		b->cycles = brbe_cycles(record->info);
 	}
 
 	return true;
@@ -474,12 +491,14 @@ unsigned int brbe_build_stack(struct perf_branch_entry *entries,
 			      const struct brbe_snapshot *snapshot,
 			      const struct brbe_history *history)
 {
+	union brbe_entry *first = container_of(entries, union brbe_entry, perf);
 	struct brbe_builder b = {
-		.query		= query,
+		.filter		= query->filter,
 		.branch_map	= brbe_branch_map(query->filter),
-		.first		= entries,
-		.next		= entries,
-		.end		= entries + query->max,
+		.fields		= brbe_wanted_fields(query->sample_type),
+		.first		= first,
+		.next		= first,
+		.end		= first + query->max,
 	};
 
 	if (brbe_add_records(&b, snapshot->records, snapshot->nr) &&
@@ -490,5 +509,5 @@ unsigned int brbe_build_stack(struct perf_branch_entry *entries,
 			brbe_add_records(&b, history->ring, history->nr - nr);
 	}
 
-	return b.next - entries;
+	return b.next - first;
 }
