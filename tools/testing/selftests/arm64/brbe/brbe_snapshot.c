@@ -1,0 +1,456 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * bpf_get_branch_snapshot() gives the branches that led to a BPF program, in
+ * any context, and does no harm to the events that share the buffer.
+ */
+#include <fnmatch.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "snapshot_guest.h"
+#include "snapshot_probe.h"
+#include "task.h"
+
+#define ENTRY_SIZE	((int)sizeof(struct perf_branch_entry))
+#define SNAPSHOTS	50
+
+/* Between the return of a function and the pause, for an fexit program */
+#define MAX_WASTED	9
+/* The helper's share of those: the call to it, and one more */
+#define MAX_OWN		2
+
+/* It runs no code that anything else here runs. */
+#define PROBED		"__arm64_sys_getppid"
+
+/* What a tracer opens: it takes no samples, and only keeps the buffer on. */
+static struct event *open_recorder(uint64_t branches)
+{
+	need_root();
+	return event_open(.branches = branches, .pid = ALL_TASKS, .counting = true, .cycles = true,
+			  .counted = COUNT_BOTH);
+}
+
+/* A snapshot is held to the same rules as a sample of the event that it came from. */
+static struct sample checked(struct event *recorder, const struct snapshot *snapshot)
+{
+	struct sample sample = {
+		.ip = snapshot->pc,
+		.tid = (pid_t)snapshot->pid_tgid,
+		.entries = snapshot->entries,
+		.user_pc = is_user(snapshot->pc) ? snapshot->pc : 0,
+		.step = snapshot->step,
+	};
+
+	if (snapshot->result != -ENOENT) {
+		expect(snapshot->result > 0 && snapshot->result % ENTRY_SIZE == 0,
+		       "the helper returned %ld", snapshot->result);
+		sample.nr = snapshot->result / ENTRY_SIZE;
+	}
+	check_sample(recorder, &sample);
+	return sample;
+}
+
+/* Returns the number of entries if no branch is from @code. */
+static uint64_t newest_from(const struct sample *sample, struct range code)
+{
+	uint64_t i = 0;
+
+	while (i < sample->nr && !within(code, sample->entries[i].from))
+		i++;
+	return i;
+}
+
+static void list_entries(const struct sample *sample, uint64_t nr)
+{
+	for (uint64_t i = 0; i < nr; i++)
+		note("%2lu: %s -> %s", i, kernel_function_at(sample->entries[i].from),
+		     kernel_function_at(sample->entries[i].to));
+}
+
+/**
+ * struct reach - how well the snapshots of a probe show the probed code
+ * @wasted: the fewest entries that were newer than its last branch
+ * @shown: the most branches of it in one snapshot
+ */
+struct reach {
+	uint64_t wasted;
+	uint64_t shown;
+};
+
+/* An interrupt may come at any point, so this reports the best of many tries. */
+static struct reach measure(const struct probe *probe, struct range probed, int program)
+{
+	struct event *recorder = open_recorder(BR_ANY | KERNEL);
+	uint64_t records = machine.pmu.records, own = records;
+	struct reach reach = { .wasted = records };
+	struct snapshot snapshot, best = {};
+	struct sample sample;
+
+	expect(probe->link >= 0, "cannot attach the probe: %m");
+	while (probe_next(probe, &snapshot))
+		;
+	for (int i = 0; i < SNAPSHOTS; i++)
+		program ? program_run(program) : (void)getppid();
+
+	while (probe_next(probe, &snapshot)) {
+		uint64_t shown = 0;
+
+		sample = checked(recorder, &snapshot);
+		if (sample.nr < records)
+			continue;
+		own = min(own, newest_from(&sample, probe->code) + 1);
+		if (newest_from(&sample, probed) <= reach.wasted) {
+			reach.wasted = newest_from(&sample, probed);
+			best = snapshot;
+		}
+		for (uint64_t i = 0; i < sample.nr; i++)
+			shown += within(probed, sample.entries[i].from);
+		reach.shown = max(reach.shown, shown);
+	}
+
+	expect(best.result, "no snapshot had all %lu entries", records);
+	note("%s%lu entries wasted, %lu of them from the call of the helper on",
+	     reach.shown ? "" : "at least ", reach.wasted, own);
+	sample = checked(recorder, &best);
+	if (reach.wasted > MAX_WASTED || own > MAX_OWN)
+		list_entries(&sample, reach.wasted);
+	expect(own <= MAX_OWN, "the helper may waste %d", MAX_OWN);
+	return reach;
+}
+
+static void expect_little_waste(struct reach reach)
+{
+	if (!reach.shown && machine.pmu.records <= MAX_WASTED)
+		skip("too few records to reach the probed code");
+	expect(reach.wasted <= MAX_WASTED, "no more than %d may be wasted", MAX_WASTED);
+}
+
+static void from_tracepoint(uint64_t unused)
+{
+	struct probe probe = probe_tracepoint("sys_enter");
+
+	expect_little_waste(measure(&probe, kernel_function("syscall_trace_enter"), 0));
+}
+
+static void from_fexit(uint64_t unused)
+{
+	struct probe probe = probe_fexit(PROBED);
+
+	expect_little_waste(measure(&probe, kernel_function(PROBED), 0));
+}
+
+static void from_fexit_of_program(uint64_t unused)
+{
+	int program = looping_program(MAX_RECORDS);
+	struct probe probe = probe_fexit_of_program(program);
+	struct reach reach = measure(&probe, program_code(program), program);
+
+	expect_little_waste(reach);
+	expect(reach.wasted + reach.shown == machine.pmu.records,
+	       "%lu branches of the loop do not fill the rest", reach.shown);
+}
+
+/* The way from a breakpoint to its handler is long, and is not the driver's. */
+static void from_kprobe(uint64_t on_return)
+{
+	struct probe probe = probe_kprobe(PROBED, on_return);
+	struct reach reach = measure(&probe, kernel_function(PROBED), 0);
+
+	expect(reach.shown || machine.pmu.records < MAX_RECORDS, "none reached " PROBED "()");
+}
+
+/* The snapshots must be the very branches that the walk took before the overflow. */
+static void from_overflow(uint64_t sampler_branches)
+{
+	struct event *recorder = open_recorder(BR_ANY | USER);
+	struct event *sampler = event_open(.branches = sampler_branches,
+					   .pid = task_walking(walk_new(0)));
+	struct probe probe = probe_overflow(sampler->fds[0]);
+	struct snapshot snapshot;
+	unsigned int full = 0;
+
+	if (sampler_branches)
+		expect_exact(sampler);
+	else
+		collect(&sampler->tally.samples, 2 * SNAPSHOTS, "samples");
+
+	while (probe_next(&probe, &snapshot))
+		full += checked(recorder, &snapshot).nr == machine.pmu.records;
+	note("%lu snapshots of a walk, %u full", recorder->tally.walked, full);
+	expect(recorder->tally.walked >= SNAPSHOTS && full >= SNAPSHOTS, "too few");
+}
+
+/* The buffer froze at the overflow, so not one entry is the handler's. */
+static void from_overflow_in_kernel(uint64_t unused)
+{
+	struct range handler = kernel_function("armv8pmu_handle_irq");
+	struct walk *walk = walk_new(1);
+	struct snapshot snapshot;
+	struct event *sampler;
+	struct probe probe;
+	unsigned int full = 0;
+
+	walk_add(walk, call_work(walk, 4096), NO_CALL);
+	sampler = event_open(.branches = BR_ANY | KERNEL, .counted = COUNT_KERNEL,
+			     .pid = task_walking(walk), .period = 20011);
+	probe = probe_overflow(sampler->fds[0]);
+	expect_kernel(sampler);
+
+	while (probe_next(&probe, &snapshot)) {
+		struct sample sample = checked(sampler, &snapshot);
+		uint64_t i = newest_from(&sample, handler);
+
+		if (i < sample.nr)
+			reject(&sample, i, "a branch of the overflow handler");
+		full += sample.nr == machine.pmu.records;
+	}
+	expect(full >= SNAPSHOTS, "only %u snapshots were full", full);
+}
+
+static void expect_result(int size, int flags, int result)
+{
+	struct probe probe = probe_tracepoint_with("sys_enter", size, flags);
+	struct snapshot snapshot;
+	bool seen = false;
+
+	for (int i = 0; i < SNAPSHOTS; i++)
+		getppid();
+	close(probe.link);
+
+	/* A snapshot may be short, just after a switch. */
+	while (probe_next(&probe, &snapshot)) {
+		seen |= snapshot.result == result;
+		expect(snapshot.result <= result, "%d bytes gave %ld", size, snapshot.result);
+		for (int i = size / ENTRY_SIZE; i < MAX_RECORDS; i++)
+			expect(!snapshot.entries[i].from && !snapshot.entries[i].to,
+			       "entry %d was written, in %d bytes", i, size);
+	}
+	expect(seen, "%d bytes with flags %d never gave %d", size, flags, result);
+}
+
+static void arguments(uint64_t unused)
+{
+	open_recorder(BR_ANY | KERNEL);
+	expect_result(0, 0, -ENOENT);
+	expect_result(ENTRY_SIZE - 1, 0, -ENOENT);
+	expect_result(ENTRY_SIZE, 0, ENTRY_SIZE);
+	expect_result(4 * ENTRY_SIZE - 1, 0, 3 * ENTRY_SIZE);
+	expect_result(ENTRY_SIZE, 1, -EINVAL);
+}
+
+/* What the last event left in the buffer is out of date. */
+static void without_event(uint64_t unused)
+{
+	event_close(open_recorder(BR_ANY | KERNEL));
+	expect_result(MAX_RECORDS * ENTRY_SIZE, 0, -ENOENT);
+}
+
+static void follows_filter(uint64_t branches)
+{
+	struct event *recorder = open_recorder(branches);
+	struct probe probe = probe_tracepoint("sys_enter");
+	struct snapshot snapshot;
+	uint64_t entries = 0;
+
+	for (int i = 0; i < SNAPSHOTS; i++)
+		getppid();
+	close(probe.link);
+	while (probe_next(&probe, &snapshot))
+		entries += checked(recorder, &snapshot).nr;
+	expect(entries >= SNAPSHOTS, "only %lu entries", entries);
+}
+
+static struct probe probed_walk(struct walk *walk, struct call second)
+{
+	walk_add(walk, CALL(getppid), second);
+	return probe_tracepoint("sys_enter");
+}
+
+/* Without this, a probe that never ran would pass. */
+static void expect_snapshots_of(const struct probe *probe, pid_t pid)
+{
+	struct snapshot snapshot;
+	unsigned int nr = 0;
+
+	for (int i = 0; i < SNAPSHOTS && nr < SNAPSHOTS; i++) {
+		for (int j = 0; j < 4 * SNAPSHOTS && probe_next(probe, &snapshot); j++)
+			nr += (pid_t)snapshot.pid_tgid == pid && snapshot.result > 0;
+		usleep(1000);
+	}
+	expect(nr >= SNAPSHOTS, "only %u snapshots of the walk", nr);
+}
+
+static void user_history_kept(uint64_t with_recorder)
+{
+	struct walk *walk = walk_new(1);
+	struct probe probe;
+	pid_t pid;
+
+	walk_add(walk, call_sleep(walk, 20), CALL(getppid));
+	pid = task_walking(walk);
+	probe = probe_kprobe(PROBED, false);
+	if (with_recorder)
+		open_recorder(BR_ANY_RET | KERNEL);
+	expect_full(event_open(.branches = BR_ANY | USER, .pid = pid, .period = PERIOD_ANY));
+	expect_snapshots_of(&probe, pid);
+}
+
+static struct range program;
+static uint64_t stacks_after_snapshot;
+
+/* The helper's own branches were not recorded, so its call must be out of reach. */
+static void reject_whole_snapshot(const struct sample *sample)
+{
+	struct range helper = kernel_function("brbe_snapshot");
+	bool returned = false;
+
+	for (uint64_t i = 0; i < sample->nr; i++) {
+		const struct perf_branch_entry *e = &sample->entries[i];
+
+		if (returned && e->to == helper.start)
+			reject(sample, i, "a gap: a snapshot ran after this");
+		returned |= within(helper, e->from) && within(program, e->to);
+	}
+	stacks_after_snapshot += returned;
+}
+
+static void no_hidden_gap(uint64_t branches)
+{
+	struct walk *walk = walk_new(1);
+
+	program = probed_walk(walk, NO_CALL).code;
+	event_open(.branches = branches, .counted = COUNT_KERNEL, .pid = task_walking(walk),
+		   .period = 1009, .inspect = reject_whole_snapshot);
+	collect(&stacks_after_snapshot, SNAPSHOTS, "stacks that follow a snapshot");
+}
+
+/* A snapshot at the start and the end of each function of the driver that allows a probe */
+static void from_the_driver(uint64_t other_branches)
+{
+	struct walk *walk = walk_new(4);
+	unsigned int probes = 0;
+	struct event *user;
+	pid_t pid;
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	pid = task_walking(walk);
+	for (const struct symbol *symbol = kernel_symbols(); symbol->name; symbol++)
+		if (!fnmatch("brbe_*", symbol->name, 0) ||
+		    !strcmp(symbol->name, "armv8pmu_handle_irq"))
+			for (int on_return = 0; on_return < 2; on_return++)
+				probes += probe_kprobe(symbol->name, on_return).link >= 0;
+	note("%u probes", probes);
+	expect(probes, "no function of the driver could be probed");
+
+	user = event_open(.branches = BR_ANY | USER, .pid = pid, .period = PERIOD_ANY);
+	if (other_branches) {
+		event_open(.branches = other_branches, .pid = pid);
+		expect_exact(user);
+	} else {
+		expect_full(user);
+	}
+}
+
+/* Samples the guest until one of its branches is seen, which shows that they are recorded. */
+static void profile_guest(struct probe *overflow)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_HARDWARE,
+		.config = PERF_COUNT_HW_INSTRUCTIONS,
+		.sample_period = PERIOD_LONG,
+		.sample_type = PERF_SAMPLE_BRANCH_STACK,
+		.branch_sample_type = BR_ANY | BR_KERNEL,
+		.exclude_host = 1,
+	};
+	int fd = must(syscall(__NR_perf_event_open, &attr, 0, -1, -1, 0));
+	uint64_t *ring = mmap(NULL, 5 * getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	expect(ring != MAP_FAILED, "mmap: %m");
+	*overflow = probe_overflow(fd);
+	for (int i = 0; i < SNAPSHOTS; i++)
+		guest_run();
+
+	for (size_t i = getpagesize() / sizeof(*ring); i < 5 * getpagesize() / sizeof(*ring); i++)
+		if (is_guest(ring[i - 1]) && is_guest(ring[i]))
+			return;
+	fail("the guest's branches were not recorded");
+}
+
+/* Returns how many snapshots had entries. */
+static unsigned int expect_no_guest(struct event *recorder, const struct probe *probe)
+{
+	unsigned int taken = 0, with_entries = 0;
+	struct snapshot snapshot;
+
+	for (; probe_next(probe, &snapshot); taken++) {
+		struct sample sample = checked(recorder, &snapshot);
+
+		for (uint64_t i = 0; i < sample.nr; i++)
+			if (is_guest(sample.entries[i].from) || is_guest(sample.entries[i].to))
+				reject(&sample, i, "a guest's address");
+		with_entries += !!sample.nr;
+	}
+	expect(taken >= SNAPSHOTS, "only %u snapshots", taken);
+	return with_entries;
+}
+
+enum guest_records { FOR_NOBODY, FOR_ITSELF, FOR_THE_HOST };
+
+/* A narrow filter, so that the host is slow to push a guest's records out. */
+static void beside_guest(uint64_t records)
+{
+	struct event *recorder = open_recorder(BR_COND | BR_IND_CALL | USER | KERNEL);
+	struct probe loaded, put, overflow;
+
+	guest_create(records == FOR_ITSELF);
+	loaded = probe_tracepoint("kvm_exit");
+	put = probe_tracepoint("kvm_userspace_exit");
+
+	if (records == FOR_THE_HOST) {
+		profile_guest(&overflow);
+		expect_no_guest(recorder, &overflow);
+	} else {
+		unsigned int recorded = 0;
+
+		for (int i = 0; i < SNAPSHOTS; i++)
+			recorded += is_guest(guest_run());
+		expect(records == FOR_NOBODY || recorded >= SNAPSHOTS / 2,
+		       "the guest found its own records only %u times", recorded);
+	}
+
+	expect(expect_no_guest(recorder, &loaded) || records != FOR_NOBODY,
+	       "the host's branches are not recorded while a vCPU is loaded");
+	expect(expect_no_guest(recorder, &put), "the host's branches are not recorded again");
+}
+
+static const struct test tests[] = {
+	{ "from_tracepoint", from_tracepoint },
+	{ "from_fexit_of_kernel_function", from_fexit },
+	{ "from_fexit_of_program", from_fexit_of_program },
+	{ "from_kprobe", from_kprobe, false },
+	{ "from_kretprobe", from_kprobe, true },
+	{ "from_overflow", from_overflow, BR_ANY | USER },
+	{ "from_overflow_without_stacks", from_overflow, 0 },
+	{ "from_overflow_in_kernel", from_overflow_in_kernel },
+	{ "from_the_driver", from_the_driver, 0 },
+	{ "from_the_driver_recording_kernel", from_the_driver, BR_ANY | USER | KERNEL },
+	{ "arguments", arguments },
+	{ "without_event", without_event },
+	{ "filter_user", follows_filter, BR_ANY | USER },
+	{ "filter_returns", follows_filter, BR_ANY_RET | KERNEL },
+	{ "filter_both_levels", follows_filter, BR_ANY | USER | KERNEL },
+	{ "user_history_kept", user_history_kept, false },
+	{ "user_history_kept_beside_tracer", user_history_kept, true },
+	{ "no_hidden_gap", no_hidden_gap, BR_ANY | KERNEL },
+	{ "no_hidden_gap_both_levels", no_hidden_gap, BR_ANY | USER | KERNEL },
+	{ "guest_unrecorded", beside_guest, FOR_NOBODY },
+	{ "guest_records_itself", beside_guest, FOR_ITSELF },
+	{ "guest_recorded_by_host", beside_guest, FOR_THE_HOST },
+};
+
+int main(int argc, char **argv)
+{
+	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
+}

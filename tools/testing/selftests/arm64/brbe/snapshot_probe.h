@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef BRBE_SNAPSHOT_PROBE_H
+#define BRBE_SNAPSHOT_PROBE_H
+
+#include "event.h"
+#include "snapshot_symbols.h"
+
+/**
+ * struct snapshot - one call of bpf_get_branch_snapshot()
+ * @result: what it returned
+ * @pid_tgid: the task that was running
+ * @pc: where an overflow interrupted it; 0 for the other probes
+ * @step: the step register there
+ * @entries: the helper's buffer, which starts as zeros
+ */
+struct snapshot {
+	int64_t result;
+	uint64_t pid_tgid;
+	uint64_t pc;
+	uint64_t step;
+	struct perf_branch_entry entries[MAX_RECORDS];
+};
+
+/**
+ * struct probe - a BPF program that takes a snapshot first, and then queues it
+ * @queue: the map of snapshots; those that do not fit are lost
+ * @link: keeps the program attached
+ * @code: where the program is
+ */
+struct probe {
+	int queue;
+	int link;
+	struct range code;
+};
+
+struct probe probe_tracepoint(const char *name);
+struct probe probe_tracepoint_with(const char *name, int size, int flags);
+struct probe probe_kprobe(const char *function, bool on_return);
+struct probe probe_overflow(int event_fd);
+struct probe probe_fexit(const char *function);
+struct probe probe_fexit_of_program(int program);
+
+bool probe_next(const struct probe *probe, struct snapshot *snapshot);
+
+int looping_program(int laps);
+void program_run(int program);
+struct range program_code(int program);
+
+#endif
