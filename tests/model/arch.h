@@ -4,10 +4,9 @@
 #define ARCH_H
 
 #include <stdbool.h>
-#include <stdint.h>
 
-typedef uint32_t u32;
-typedef uint64_t u64;
+typedef unsigned int u32;
+typedef unsigned long u64;
 
 #define BIT(n)		(1UL << (n))
 
@@ -42,9 +41,9 @@ typedef uint64_t u64;
 #define EXBRE		BIT(1)
 #define CC		BIT(3)
 #define MPRED		BIT(4)
-#define TS_VIRTUAL	(1UL << 5)
-#define TS_GUEST	(2UL << 5)
-#define TS_PHYSICAL	(3UL << 5)
+#define TS_VIRTUAL	0x20
+#define TS_GUEST	0x40
+#define TS_PHYSICAL	0x60
 #define FZP		BIT(8)
 #define ERTN		BIT(22)
 #define EXCEPTION	BIT(23)
@@ -129,7 +128,9 @@ enum {
 	asm volatile("mrs %0, " reg : "=r" (value_) : : "memory");	\
 	value_;								\
 })
-#define msr(reg, value)	asm volatile("msr " reg ", %0\n isb" : : "r" ((u64)(value)) : "memory")
+#define msr(reg, value) ({							\
+	asm volatile("msr " reg ", %0\n isb" : : "r" ((u64)(value)) : "memory");	\
+})
 #define set_bits(reg, bits)	msr(reg, mrs(reg) | (bits))
 #define clear_bits(reg, bits)	msr(reg, mrs(reg) & ~(bits))
 

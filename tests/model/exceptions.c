@@ -228,7 +228,8 @@ TEST(core, half_records_and_cycle_counts)
 
 TEST(core, return_from_el3_needs_el3_recording)
 {
-	const u32 *code = SNIPPET("msr elr_el3, x1\n msr spsr_el3, x2\n msr mdcr_el3, x0\n isb\n eret");
+	const u32 *code = SNIPPET("msr elr_el3, x1\n msr spsr_el3, x2\n"
+				  "msr mdcr_el3, x0\n isb\n eret");
 
 	msr(BRBCR_EL1, EXBRE);
 	x[0] = SBRBE(1) | E3BREC;

@@ -11,10 +11,6 @@
 #define SCR_DEFAULT		(0x530 | BIT(16) | BIT(17) | SCR_NS | SCR_FGTEN)
 #define HCR_DEFAULT		(BIT(31) | BIT(40) | BIT(41))
 
-extern const struct test tests_start[], tests_end[];
-void enter_snippet(void);
-void read_record(u64 n, struct record *r);
-
 u64 records, version;
 u64 x[8];
 static bool failed;

@@ -47,7 +47,6 @@ u64 unpredictable_uses(void);
 
 /* A snippet's x0 to x7, before and after */
 extern u64 x[8];
-extern const u32 vectors_el1[], vectors_el2[], vectors_el3[];
 
 /* These return the first exception that the snippet took. */
 #define TAKEN(el, ec)	((el) << 8 | (ec))
@@ -86,5 +85,12 @@ static inline bool is_paused(void)
 {
 	return mrs(BRBFCR) & PAUSED;
 }
+
+/* From start.S and link.ld */
+extern const struct test tests_start[], tests_end[];
+extern const u32 vectors_el1[], vectors_el2[], vectors_el3[], psci_resume[], secondary_entry[];
+void enter_snippet(void);
+void read_record(u64 n, struct record *r);
+long psci(u64 function, u64 a, u64 b, u64 c);
 
 #endif

@@ -16,9 +16,6 @@
 #define TIMER_PPI	30
 #define SLEEP_TICKS	1000000
 
-long psci(u64 function, u64 a, u64 b, u64 c);
-extern const u32 psci_resume[], secondary_entry[];
-
 static void leave_mark(void)
 {
 	msr(BRBCR_EL1, E0BRE);

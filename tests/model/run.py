@@ -63,7 +63,8 @@ class Emulator:
         cpu = (f"max,pauth-impdef=on,brbe-counters=on,brbe-records={boot.records},"
                f"brbe-version={boot.version},{boot.cpu}").rstrip(",")
         return subprocess.run(
-            ["timeout", str(TIMEOUT), self.qemu.absolute(), "-nodefaults", "-display", "none",
+            ["timeout", "--signal=KILL", str(TIMEOUT), self.qemu.absolute(),
+             "-nodefaults", "-display", "none",
              "-serial", "stdio", "-M", f"virt,gic-version=3,{boot.machine}", "-cpu", cpu,
              "-smp", str(boot.smp), *(["-icount", "shift=0,sleep=off"] if boot.icount else []),
              "-semihosting-config", f"enable=on,arg={boot.suite} {boot.records} {boot.version}",
@@ -117,11 +118,11 @@ def migration(emulator: Emulator) -> Results:
 
 def idle_states(emulator: Emulator) -> Results:
     with tempfile.TemporaryDirectory() as folder:
-        dtb = Path(folder, "virt.dtb")
         for setting in "on", "off":
+            dtb = Path(folder, f"{setting}.dtb")
             emulator.run(Boot("size", f"brbe-lose-state={setting}", machine=EL2, as_kernel=True),
                          "-M", "dumpdtb=" + str(dtb).replace(",", ",,"))
-            yield ((b"cpu-idle-states" in dtb.read_bytes()) == (setting == "on"),
+            yield (dtb.exists() and (b"cpu-idle-states" in dtb.read_bytes()) == (setting == "on"),
                    f"the device tree's idle state follows brbe-lose-state={setting}")
 
 

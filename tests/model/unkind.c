@@ -27,7 +27,20 @@ TEST(skid, ends_at_an_isb)
 
 TEST(skid, ends_at_a_prohibited_region)
 {
-	EXPECT(records_after_overflow(SNIPPET(".rept 6\n b .+4\n .endr")), 1);
+	const u32 *code = SNIPPET(".rept 6\n b .+4\n .endr\n mrs x0, cntpct_el0\n eret\n"
+				  ".rept 100\n nop\n .endr");
+
+	msr("elr_el1", code + 8);
+	msr("spsr_el1", SPSR(0));
+	EXPECT(records_after_overflow(code), 1);
+	EXPECT(mrs(BRBTS), x[0] + 1);
+}
+
+TEST(skid, ends_when_the_flag_is_cleared)
+{
+	x[0] = BIT(0);
+	EXPECT(records_after_overflow(SNIPPET(".rept 6\n b .+4\n .endr\n"
+					      "msr pmovsclr_el0, x0\n b .+4")), 1);
 }
 
 /* The instructions from an overflow until the GIC shows it, to within one turn of the loop */
@@ -152,14 +165,45 @@ static void check_unfreeze_timing(bool lazy)
 	EXPECT(frozen_after(SNIPPET("msr pmovsclr_el0, x0\n isb\n msr " BRBFCR ", x1")), false);
 }
 
-#define TIMING_TEST(name)						\
-	TEST(core, name##_at_once) { check_##name##_timing(false); }	\
-	TEST(lazy_sync, name##_late) { check_##name##_timing(true); }
+TEST(core, control_at_once)
+{
+	check_control_timing(false);
+}
 
-TIMING_TEST(control)
-TIMING_TEST(bank)
-TIMING_TEST(invalidation)
-TIMING_TEST(unfreeze)
+TEST(lazy_sync, control_late)
+{
+	check_control_timing(true);
+}
+
+TEST(core, bank_at_once)
+{
+	check_bank_timing(false);
+}
+
+TEST(lazy_sync, bank_late)
+{
+	check_bank_timing(true);
+}
+
+TEST(core, invalidation_at_once)
+{
+	check_invalidation_timing(false);
+}
+
+TEST(lazy_sync, invalidation_late)
+{
+	check_invalidation_timing(true);
+}
+
+TEST(core, unfreeze_at_once)
+{
+	check_unfreeze_timing(false);
+}
+
+TEST(lazy_sync, unfreeze_late)
+{
+	check_unfreeze_timing(true);
+}
 
 TEST(lazy_sync, exception_synchronizes)
 {
