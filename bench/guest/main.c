@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Runs one workload in the emulated machine, and prints its cost as JSON.
+ * A TYPE is a branch_sample_type; 0 is the same event without branch stacks.
+ */
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "workload.h"
+
+static const struct workload {
+	const char *name;
+	const char *usage;
+	int min_args;
+	void (*measure)(char **args);
+} workloads[] = {
+	{ "sample",	"plain|mixed|syscall PERIOD TYPE...",	3, measure_sample },
+	{ "switch",	"BRANCHES [TYPE]",			1, measure_switch },
+	{ "threads",	"THREADS BRANCHES TYPE",		3, measure_threads },
+	{ "tick",	"[TYPE]",				0, measure_tick },
+	{ "exit",	"kernel|vmm GUESTS idle|recording",	3, measure_exit },
+	{ "program",	"COMMAND...",				1, measure_program },
+	{}
+};
+
+uint64_t number(const char *text)
+{
+	char *end;
+	uint64_t value = strtoull(text, &end, 0);
+
+	if (end == text || *end)
+		errx(2, "%s is not a number", text);
+	return value;
+}
+
+/* Under this policy nothing preempts us, and every yield is a switch. */
+void run_first_in_first_out(void)
+{
+	must(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }));
+}
+
+int main(int argc, char **argv)
+{
+	const struct workload *w;
+
+	for (w = workloads; w->name; w++) {
+		if (argc >= 2 + w->min_args && !strcmp(argv[1], w->name)) {
+			w->measure(argv + 2);
+			return 0;
+		}
+	}
+
+	for (w = workloads; w->name; w++)
+		fprintf(stderr, "usage: %s %s %s\n", argv[0], w->name, w->usage);
+	return 2;
+}

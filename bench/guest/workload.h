@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef WORKLOAD_H
+#define WORKLOAD_H
+
+#include <err.h>
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Return the result of a call that sets errno, unless it failed. */
+#define must(call) ({							\
+	long __result = (long)(call);					\
+									\
+	if (__result == -1)						\
+		err(1, "%s", #call);					\
+	__result;							\
+})
+
+/* main.c */
+uint64_t number(const char *text);
+void run_first_in_first_out(void);
+
+/* meter.c */
+enum { INSTRUCTIONS, READS, WRITES, ISBS, NR_COUNTS };
+
+struct cost {
+	double count[NR_COUNTS];
+};
+
+/* How many times a workload measures. The timer tick spoils a few of them. */
+#define ROUNDS	31
+
+struct cost meter_read(void);
+struct cost cost_minus(struct cost a, struct cost b);
+struct cost cost_each(struct cost total, double operations);
+struct cost cost_median(struct cost costs[ROUNDS]);
+void profile_begin(void);
+void profile_end(void);
+void report(struct cost each, uint64_t operations, double entries);
+
+/* event.c */
+struct tally {
+	uint64_t samples;
+	uint64_t entries;
+};
+
+struct perf_event_attr event_attr(uint64_t branch_sample_type, uint64_t period);
+int event_open(struct perf_event_attr *attr);
+struct perf_event_mmap_page *ring_map(int event);
+uint64_t ring_head(struct perf_event_mmap_page *ring);
+void ring_drain(struct perf_event_mmap_page *ring, uint64_t head, struct tally *tally);
+
+/* loops.S */
+void loop_plain(uint64_t turns);
+void loop_mixed(uint64_t turns);
+void loop_syscall(uint64_t turns);
+void loop_yield(uint64_t turns, uint64_t branches);
+
+/* The workloads. Each takes its own arguments, ended by NULL. */
+void measure_sample(char **args);
+void measure_switch(char **args);
+void measure_threads(char **args);
+void measure_tick(char **args);
+void measure_exit(char **args);
+void measure_program(char **args);
+
+#endif

@@ -1,0 +1,170 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What is measured, and the target of each figure."""
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from jobs import Cost, Job, Setup
+
+# branch_sample_type
+USER, KERNEL, ANY, ANY_CALL, ANY_RETURN, IND_CALL = 0x1, 0x2, 0x8, 0x10, 0x20, 0x40
+COND, IND_JUMP, TYPE_SAVE, PRIV_SAVE = 0x400, 0x1000, 0x10000, 0x40000
+ANY_USER, PLAIN = ANY | USER, 0
+
+# A turn of a sampled loop is 64 instructions, and in the plain loop one branch.
+TURN = 64
+LONG_PERIOD = 100 * TURN + 1
+VALID_RECORDS = 8, 16, 32, 48, 64
+QUERY = ("CREATE TABLE t(a, b); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n "
+         "WHERE i < 40000) INSERT INTO t SELECT i * 7919 % 40009, hex(i) FROM n; "
+         "CREATE INDEX by_a ON t(a); DELETE FROM t WHERE a IN (SELECT a * 3 FROM t)")
+
+
+@dataclass(frozen=True)
+class Target:
+    """The most instructions allowed, given the cost in another row of ours or else the peer's."""
+    text: str
+    limit: Callable[[float], float]
+    row: str | None = None
+    more_reads: float = float("inf")
+    more_isbs: float = float("inf")
+
+    def holds(self, ours: Cost, other: Cost) -> bool:
+        return (round(ours.instructions) <= self.limit(round(other.instructions))
+                and round(ours.reads) <= round(other.reads) + self.more_reads
+                and round(ours.isbs) <= round(other.isbs) + self.more_isbs)
+
+
+@dataclass(frozen=True)
+class Row:
+    """A figure: the cost of `job` less that of `base`, divided by `per`."""
+    name: str
+    title: str
+    job: Job
+    base: Job | None
+    target: Target | None
+    peer: str = "mainline"
+    peer_job: Job | None = None
+    per: float = 1
+    # Divide by the millions of instructions in `base` instead.
+    per_million: bool = False
+
+    def job_on(self, kernel: str) -> Job:
+        return self.peer_job if self.peer_job and kernel == self.peer else self.job
+
+    def jobs(self, kernel: str) -> list[Job]:
+        if kernel not in ("ours", self.peer):
+            return []
+        return [self.job_on(kernel), *([self.base] if self.base else [])]
+
+    def figure(self, kernel: str, costs: Mapping[Job, Cost]) -> Cost:
+        cost = costs[self.job_on(kernel)]
+        if not self.base:
+            return cost
+        base = costs[self.base]
+        return (cost - base) / (base.instructions / 1e6 if self.per_million else self.per)
+
+
+AHEAD = Target("fewer", lambda peer: peer - 1)
+
+
+def plus(instructions: int) -> Target:
+    return Target(f"+{instructions:,}", lambda peer: peer + instructions)
+
+
+def percent(more: int, row: str | None = None) -> Target:
+    return Target(f"+{more}%" + (f" on `{row}`" if row else ""),
+                  lambda other: other * (100 + more) / 100, row)
+
+
+def workload(*args: str | int, setup: Setup = Setup(), depth: int | None = None) -> Job:
+    return Job(("./workload", *map(str, args)), setup, depth)
+
+
+def sample(name: str, title: str, *types: int, target: Target = AHEAD, loop: str = "plain",
+           period: int = LONG_PERIOD, records: int = 64, depth: int | None = None) -> Row:
+    setup = Setup(records=records)
+    return Row(name, title, workload("sample", loop, period, *types, setup=setup, depth=depth),
+               workload("sample", loop, period, *(PLAIN for _ in types), setup=setup), target)
+
+
+def valid(records: int) -> Row:
+    if records == 64:
+        return sample("sample", "Sample, 64 records, full", ANY_USER, depth=64, target=Target(
+            "a third; no more reads or ISBs", lambda peer: peer / 3, more_reads=0, more_isbs=0))
+    return sample(f"valid-{records}", f"Sample, {records} of 64 records valid", ANY_USER,
+                  period=records * TURN, depth=records)
+
+
+def _record(name: str, fewer: int, more: int, target: Target | None) -> Row:
+    return Row(name, f"Each further valid record, {fewer} to {more}", valid(more).job,
+               valid(fewer).job, target, per=more - fewer)
+
+
+def _switch(records: int) -> Row:
+    target = Target(f"+{10 * records}; +1 ISB", lambda peer: peer + 10 * records, more_isbs=1)
+    return Row(f"switch-{records}", f"Switch out and in, {records} records saved",
+               workload("switch", records, ANY_USER), workload("switch", records, PLAIN), target)
+
+
+def _threads(threads: int, target: Target | None) -> Row:
+    return Row(f"threads-{threads}", f"Switch among {threads:,} traced threads, 8 records saved",
+               workload("threads", threads, 8, ANY_USER), workload("threads", threads, 8, PLAIN),
+               target)
+
+
+def _program(*options: str) -> Job:
+    return Job(("perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cycles:u", *options,
+                "--", *workload("program", "sqlite3", ":memory:", QUERY).command))
+
+
+def _unused(name: str, title: str, job: Job) -> Row:
+    return Row(f"off-{name}", title, job, None, plus(10), "unpatched")
+
+
+def _exits(mode: str, label: str, recording_percent: int) -> list[Row]:
+    def row(name: str, title: str, to: str, guests: int, state: str, target: Target | None) -> Row:
+        return Row(f"{mode}-{name}", f"{label} {title}",
+                   workload("exit", to, guests, state, setup=Setup(mode)), None, target,
+                   "unpatched", workload("exit", to, guests, "idle", setup=Setup(mode)))
+
+    return [
+        row("kernel-idle", "exit to the kernel, idle guest", "kernel", 1, "idle", percent(1)),
+        row("vmm-idle", "exit to the VMM, idle guest", "vmm", 1, "idle", percent(1)),
+        row("kernel", "exit to the kernel, recording", "kernel", 1, "recording",
+            percent(recording_percent)),
+        row("vmm", "exit to the VMM, recording", "vmm", 1, "recording", plus(1200)),
+        row("vmm-two", "exit to the VMM, two recording guests in turn", "vmm", 2, "recording",
+            None),
+    ]
+
+
+ROWS = [
+    valid(64),
+    *(sample(f"size-{size}", f"Sample, {size} records, full", ANY_USER, records=size, depth=size)
+      for size in (32, 16, 8)),
+    *(valid(records) for records in reversed(VALID_RECORDS[:-1])),
+    _record("record-low", 8, 32, None),
+    _record("record-high", 32, 64, percent(10, "record-low")),
+    sample("kernel", "Sample, `any,u,k,save_type,priv`", ANY_USER | KERNEL | TYPE_SAVE | PRIV_SAVE,
+           loop="syscall", period=10 * TURN + 1, depth=64),
+    sample("events-2", "Sample, two events with unlike filters", ANY_USER, ANY_CALL | USER,
+           loop="mixed"),
+    sample("events-6", "Sample, six events with unlike filters",
+           *(kind | USER for kind in (ANY, ANY_CALL, ANY_RETURN, IND_CALL, IND_JUMP, COND)),
+           loop="mixed"),
+    Row("tick", "Tick in frequency mode", workload("tick", ANY_USER), workload("tick", PLAIN),
+        AHEAD),
+    Row("sqlite", "SQLite under `perf record` at 4 kHz, per million instructions",
+        _program("-j", "any,u"), _program(), AHEAD, per_million=True),
+    _switch(8),
+    _switch(64),
+    _threads(10, None),
+    _threads(1000, percent(2, "threads-10")),
+    _unused("tick", "Tick, no event", workload("tick")),
+    _unused("tick-event", "Tick, plain event in frequency mode", workload("tick", PLAIN)),
+    _unused("switch", "Switch out and in, no event", workload("switch", 8)),
+    _unused("switch-event", "Switch out and in, plain event", workload("switch", 8, PLAIN)),
+    _unused("sample", "Plain sample", workload("sample", "plain", LONG_PERIOD, PLAIN)),
+    *_exits("vhe", "VHE", 1),
+    *_exits("nvhe", "nVHE", 3),
+]

@@ -1,0 +1,102 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+"""Measure what branch stacks cost, and print a table. docs/performance.md has the method."""
+import argparse
+from collections.abc import Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+
+from brbe.paths import BUILD
+from brbe.steps import Failure, exit_with, say
+
+import chart
+import hotspots
+import jobs
+from jobs import Cost, Job
+from rows import ROWS, Row
+from table import Figures, table
+
+IMAGES = {"ours": BUILD / "Image", "mainline": BUILD / "mainline/Image",
+          "unpatched": BUILD / "unpatched/Image"}
+CHART = jobs.SHARE / "performance.svg"
+
+
+def select(patterns: Sequence[str]) -> list[Row]:
+    """The rows that match, and those that their targets refer to."""
+    names = set()
+    for pattern in patterns:
+        matches = [row for row in ROWS if fnmatch(row.name, pattern)]
+        if not matches:
+            raise Failure(f"no row matches {pattern}; the rows are "
+                          + ", ".join(row.name for row in ROWS))
+        names |= {row.name for row in matches}
+        names |= {row.target.row for row in matches if row.target and row.target.row}
+    return [row for row in ROWS if row.name in names]
+
+
+def jobs_of(rows: Sequence[Row], kernel: str) -> list[Job]:
+    return [job for row in rows for job in row.jobs(kernel)]
+
+
+def measure(rows: Sequence[Row], images: dict[str, Path]) -> Figures:
+    figures: dict[tuple[str, str], Cost] = {}
+    for kernel, image in images.items():
+        costs = {job: outcome.cost for boot in jobs.by_setup(jobs_of(rows, kernel))
+                 for job, outcome in zip(boot, jobs.run(image, boot))}
+        figures |= {(row.name, kernel): row.figure(kernel, costs)
+                    for row in rows if row.jobs(kernel)}
+    return figures
+
+
+def profile(rows: Sequence[Row], images: dict[str, Path]) -> None:
+    profiles = {kernel: hotspots.collect(image, jobs_of(rows, kernel))
+                for kernel, image in images.items() if kernel != "mainline"}
+    if "ours" not in profiles:
+        raise Failure("--profile is for our kernel, which --kernel has left out")
+    for row in rows:
+        base: hotspots.Profile = {}
+        if row.base:
+            base, what = profiles["ours"][row.base], "the extra instructions"
+        elif row.peer in profiles:
+            base, what = profiles[row.peer][row.job_on(row.peer)], "the extra instructions"
+        else:
+            what = "all instructions"
+        print(f"{row.name}: {what} in the kernel")
+        print(hotspots.difference(profiles["ours"][row.job], base, row.per))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--row", action="append", metavar="PATTERN",
+                        help="only the rows whose names match; may be repeated")
+    parser.add_argument("--kernel", action="append", choices=IMAGES,
+                        help="only this kernel; may be repeated")
+    parser.add_argument("--image", type=Path, default=IMAGES["ours"],
+                        help="measure this as our kernel; --profile needs vmlinux beside it")
+    parser.add_argument("--profile", action="store_true",
+                        help="show our kernel's instructions by function, in place of the table")
+    arguments = parser.parse_args()
+
+    rows = select(arguments.row or ["*"])
+    images = {kernel: image for kernel, image in {**IMAGES, "ours": arguments.image}.items()
+              if kernel in (arguments.kernel or IMAGES) and jobs_of(rows, kernel)}
+    if not images:
+        raise Failure("none of those rows is measured on that kernel")
+    for kernel, image in images.items():
+        if not image.exists():
+            target = "kernel" if kernel == "ours" else f"kernel-{kernel}"
+            raise Failure(f"{image} is missing; see `make {target}`, or choose with --kernel")
+
+    if arguments.profile:
+        profile(rows, images)
+        return
+
+    figures = measure(rows, images)
+    print("Emulator counts: instructions (BRBE reads/BRBE writes/ISBs)\n")
+    print(table(rows, figures), end="")
+    if chart.can_draw(figures):
+        CHART.write_text(chart.chart(figures))
+        say(f"[bench] the chart is {CHART}")
+
+
+exit_with(main)

@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Writes the figures as a Markdown table."""
+from collections.abc import Mapping, Sequence
+
+from jobs import Cost
+from rows import Row
+
+# By the names of a row and of a kernel.
+Figures = Mapping[tuple[str, str], Cost]
+
+HEADING = "Row", "Cost of", "Ours", "Mainline", "Unpatched", "Target", "Holds"
+
+
+def _cell(cost: Cost | None) -> str:
+    if not cost:
+        return ""
+    accesses = "/".join(f"{round(count):,}" for count in (cost.reads, cost.writes, cost.isbs))
+    return f"{round(cost.instructions):,} ({accesses})"
+
+
+def _verdict(row: Row, figures: Figures) -> tuple[str, str]:
+    if not row.target:
+        return "none", ""
+    ours = figures.get((row.name, "ours"))
+    other = figures.get((row.target.row, "ours") if row.target.row else (row.name, row.peer))
+    if not ours or not other:
+        return row.target.text, "not run"
+    return row.target.text, "yes" if row.target.holds(ours, other) else "**no**"
+
+
+def table(rows: Sequence[Row], figures: Figures) -> str:
+    lines = [HEADING, *(
+        (f"`{row.name}`", row.title,
+         *(_cell(figures.get((row.name, kernel))) for kernel in ("ours", "mainline", "unpatched")),
+         *_verdict(row, figures)) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    lines.insert(1, tuple("-" * width for width in widths))
+    return "".join("| " + " | ".join(map(str.ljust, line, widths)) + " |\n" for line in lines)
