@@ -77,6 +77,9 @@ def step(name: str, what: str, command: Command, cwd: Path | None = None,
                 process.wait(30)
             except subprocess.TimeoutExpired:
                 _show_progress(name, log, int(time.monotonic() - start))
+            except KeyboardInterrupt:
+                process.terminate()
+                raise
     text = log.read_text(errors="replace")
     if process.returncode:
         raise Failure(f"step {name} failed ({what}). The end of {log}:\n{tail(text)}")

@@ -47,6 +47,7 @@ class Machine:
     append: str = ""
     share: Path | None = None
     icount: bool = True
+    skip_idle: bool = False
     qemu_args: Sequence[str] = ()
     timeout: float = 600
     log: Path | None = None
@@ -110,12 +111,13 @@ class Machine:
         if self.share and not self.share.is_dir():
             raise Failure(f"cannot share {self.share}: it is not a folder")
         el2 = "off" if self.mode == "el1" else "on"
+        sleep = "off" if self.skip_idle else "on"
         return [
             str(self.qemu.absolute()), "-nodefaults", "-display", "none", "-nic", "none",
             "-no-reboot", "-M", f"virt,gic-version=3,virtualization={el2}",
             "-cpu", f"max,pauth-impdef=on,sve=off,sme=off,{self.cpu}".rstrip(","),
             "-smp", str(self.smp), "-m", self.memory,
-            *(["-icount", "shift=0,sleep=off"] if self.icount else []),
+            *(["-icount", f"shift=0,sleep={sleep}"] if self.icount else []),
             "-kernel", str(self.kernel),
             "-append", "console=ttyAMA0 panic=-1 root=root rootfstype=9p ro init=/init "
                        f"rootflags=trans=virtio,cache=loose,msize=512000 {MODES[self.mode]} "

@@ -24,6 +24,9 @@ def add_to(parser: argparse._ActionsContainer) -> None:
     add("--append", metavar="ARGS", help="more for the kernel's command line")
     add("--no-icount", dest="icount", action="store_false",
         help="follow the host's clock; there is then no `instructions` event")
+    add("--skip-idle", action="store_true",
+        help="jump to the next timer when idle: sleeps are free, but a wait for a file may "
+             "set off any timeout")
     add("--qemu-arg", dest="qemu_args", action="append", metavar="ARG", help="passed to QEMU")
     add("--timeout", type=float, metavar="SECONDS")
     add("--log", type=_absolute, metavar="FILE", help="keep the console's output")

@@ -23,6 +23,13 @@ def test_arguments_files_output_and_status_come_through(home):
     assert (home / "out").read_text().split("|")[:-1] == words
 
 
+def test_the_clock_jumps_only_when_asked():
+    for options, command, low, high in [([], "perf --version", 0, 60),
+                                        (["--skip-idle"], "sleep 1000", 1000, 1e9)]:
+        done = vm(*options, "--", "sh", "-c", f"{command} >&2; cat /proc/uptime")
+        assert low < float(done.stdout.split()[0]) < high
+
+
 @pytest.mark.parametrize("mode, line", [
     ("vhe", ": VHE mode initialized"), ("nvhe", "Hyp nVHE mode initialized"),
     ("protected", "Protected nVHE mode initialized"), ("el1", "started at EL1")])
