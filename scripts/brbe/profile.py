@@ -96,7 +96,7 @@ def record(machine: Machine, program: Path, arguments: Sequence[str], output: Pa
         shutil.copy(REPO / "scripts/guest/profile", job)
         (job / "stdin").write_bytes(stdin.read_bytes())
         result = replace(machine, share=job, qemu_args=[*machine.qemu_args, *exports]).run(
-            ["sh", "profile", str(root),
+            ["bash", "profile", str(root),
              f"cd {shlex.quote(os.getcwd())} && exec {shlex.join(perf)}", *map(str, folders)],
             echo=True)
     missing = re.search(r"error while loading shared libraries: (.+?):", result.stderr)
