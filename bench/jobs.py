@@ -15,9 +15,8 @@ SHARE = BUILD / "bench"
 PREPARE = """
 echo 10000000 >/proc/sys/kernel/perf_event_max_sample_rate
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
-cp workload /tmp
+cp workload /usr/bin/sqlite3 $(ldd /usr/bin/sqlite3 | grep -o '/[^ ]*') /tmp
 cd /tmp
-sqlite3 :memory: 'SELECT 1 LIMIT 0'
 """
 
 
@@ -70,7 +69,8 @@ def run(image: Path, jobs: Sequence[Job], qemu_args: Sequence[str] = ()) -> list
     """Run jobs that have the same setup, in order."""
     setup = jobs[0].setup
     say(f"[bench] {image}, {setup.mode}, {setup.records} records: {len(jobs)} workloads")
-    script = PREPARE + "\n".join(shlex.join(job.command) for job in jobs)
+    # The pause lets the kernel free what the last workload had.
+    script = PREPARE + "\nsleep 0.1\n".join(shlex.join(job.command) for job in jobs)
     result = Machine(kernel=image, share=SHARE, mode=setup.mode, qemu_args=qemu_args,
                      cpu=f"brbe-counters=on,brbe-records={setup.records}"
                      ).run(["sh", "-ec", script])

@@ -15,8 +15,10 @@ TURN = 64
 LONG_PERIOD = 100 * TURN + 1
 VALID_RECORDS = 8, 16, 32, 48, 64
 QUERY = ("CREATE TABLE t(a, b); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n "
-         "WHERE i < 40000) INSERT INTO t SELECT i * 7919 % 40009, hex(i) FROM n; "
+         "WHERE i < 25000) INSERT INTO t SELECT i * 7919 % 40009, hex(i) FROM n; "
          "CREATE INDEX by_a ON t(a); DELETE FROM t WHERE a IN (SELECT a * 3 FROM t)")
+SQLITE = ("./ld-linux-aarch64.so.1", "--library-path", ".", "./sqlite3", "-init", "/dev/null",
+          ":memory:", QUERY)
 
 
 @dataclass(frozen=True)
@@ -113,8 +115,8 @@ def _threads(threads: int, target: Target | None) -> Row:
 
 
 def _program(*options: str) -> Job:
-    return Job(("perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cycles:u", *options,
-                "--", *workload("program", "sqlite3", ":memory:", QUERY).command))
+    return Job(("perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-o", "perf.data",
+                "-e", "cycles:u", *options, "--", *workload("program", *SQLITE).command))
 
 
 def _unused(name: str, title: str, job: Job) -> Row:

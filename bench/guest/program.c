@@ -2,6 +2,7 @@
 /* The cost of all that the machine does while a command runs. */
 #include <spawn.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,7 +10,8 @@
 
 void measure_program(char **args)
 {
-	struct cost start = meter_read();
+	struct cost start = meter_read(), end;
+	struct rusage usage;
 	int error, status;
 	pid_t child;
 
@@ -17,10 +19,14 @@ void measure_program(char **args)
 	error = posix_spawnp(&child, args[0], NULL, NULL, args, environ);
 	if (error)
 		errx(1, "cannot run %s: %s", args[0], strerror(error));
-	must(waitpid(child, &status, 0));
+	must(wait4(child, &status, 0, &usage));
 	profile_end();
+	end = meter_read();
 
 	if (status)
 		errx(1, "%s failed", args[0]);
-	report(cost_minus(meter_read(), start), 1, 0);
+	/* The clock of an idle machine leaps. To exit is the one switch that is allowed. */
+	if (usage.ru_nvcsw > 1)
+		errx(1, "%s slept, so its time is not a count of instructions", args[0]);
+	report(cost_minus(end, start), 1, 0);
 }
