@@ -25,7 +25,7 @@ void measure_program(char **args)
 
 	if (status)
 		errx(1, "%s failed", args[0]);
-	/* The clock of an idle machine leaps. To exit is the one switch that is allowed. */
+	/* The clock runs on in an idle machine. To exit is the one switch allowed. */
 	if (usage.ru_nvcsw > 1)
 		errx(1, "%s slept, so its time is not a count of instructions", args[0]);
 	report(cost_minus(end, start), 1, 0);
