@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Opens the events of a round, and hands their rings to the plugin afterwards. */
+#include <err.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "events.h"
+#include "maze.h"
+
+#define MAX_CPUS	8
+#define MAX_FDS		128
+#define RING_SIZE	(4 << 20)
+
+/* Nothing is consumed during a round, so a ring never wraps. */
+struct ring {
+	struct perf_event_mmap_page *page;
+	int fd;
+	int leader;		/* of the last group on this CPU */
+};
+
+/* One for any CPU, then one for each. */
+static struct ring rings[1 + MAX_CPUS];
+static int fds[MAX_FDS];
+static unsigned int nr_fds;
+static int target_pid;
+
+static void request(enum oracle_request what, const void *data, size_t size)
+{
+	register __u64 x0 asm("x0") = what;
+	register const void *x1 asm("x1") = data;
+	register size_t x2 asm("x2") = size;
+
+	asm volatile(".inst %3" : : "r"(x0), "r"(x1), "r"(x2), "i"(ORACLE_HINT) : "memory");
+}
+
+static void tell_oracle(enum oracle_request what, const void *data, size_t size)
+{
+	size_t page_size = getpagesize();
+
+	for (size_t at = 0; at < size; at += page_size)
+		asm volatile("ldrb wzr, [%0]" : : "r"(data + at));
+	request(what, data, size);
+}
+
+static void control(int fd, unsigned long command, unsigned long arg)
+{
+	if (ioctl(fd, command, arg))
+		err(1, "ioctl %#lx on an event", command);
+}
+
+void begin_round(const char *scenario, int pid)
+{
+	target_pid = pid;
+	tell_oracle(ORACLE_BEGIN, scenario, strlen(scenario));
+}
+
+static void attach_ring(struct ring *ring, int fd)
+{
+	if (ring->page) {
+		control(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd);
+		return;
+	}
+	ring->fd = fd;
+	ring->page = mmap(NULL, getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE,
+			  MAP_SHARED, fd, 0);
+	if (ring->page == MAP_FAILED)
+		err(1, "cannot map a ring");
+}
+
+static void open_on_cpu(const struct event *event, int target, int cpu)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_HARDWARE,
+		.size = sizeof(attr),
+		.config = event->config,
+		.sample_period = event->frequency ?: event->period,
+		.freq = !!event->frequency,
+		.sample_type = ORACLE_SAMPLE_TYPE | (event->filter ? PERF_SAMPLE_BRANCH_STACK : 0),
+		.branch_sample_type = event->filter,
+		.disabled = !event->grouped,
+		.inherit = event->scope == SCOPE_INHERITED || event->scope == SCOPE_ONE_CPU,
+		.exclude_user = !event->count_user,
+		.exclude_kernel = !event->count_kernel,
+		.exclude_hv = !event->count_kernel,
+	};
+	struct oracle_event told = {
+		.filter = event->filter,
+		.cpu_wide = event->scope == SCOPE_CPU_WIDE || event->scope == SCOPE_CGROUP,
+	};
+	struct ring *ring = &rings[1 + cpu];
+	int fd;
+
+	if (nr_fds == MAX_FDS)
+		errx(1, "more than %d events", MAX_FDS);
+	fd = syscall(SYS_perf_event_open, &attr, target, cpu, event->grouped ? ring->leader : -1,
+		     event->scope == SCOPE_CGROUP ? PERF_FLAG_PID_CGROUP : 0);
+	if (fd < 0)
+		err(1, "cannot open an event with branch_sample_type %#llx", event->filter);
+	fds[nr_fds++] = fd;
+	if (!event->grouped)
+		ring->leader = fd;
+	attach_ring(ring, fd);
+
+	control(fd, PERF_EVENT_IOC_ID, (unsigned long)&told.id);
+	tell_oracle(ORACLE_EVENT, &told, sizeof(told));
+}
+
+static void open_on_each_cpu(const struct event *event, int target)
+{
+	for (int cpu = sysconf(_SC_NPROCESSORS_CONF) - 1; cpu >= 0; cpu--)
+		open_on_cpu(event, target, cpu);
+}
+
+void open_event(const struct event *event)
+{
+	int cgroup;
+
+	switch (event->scope) {
+	case SCOPE_THREAD:
+		open_on_cpu(event, target_pid, -1);
+		break;
+	case SCOPE_ONE_CPU:
+		open_on_cpu(event, target_pid, 0);
+		break;
+	case SCOPE_CPU_WIDE:
+		open_on_each_cpu(event, -1);
+		break;
+	case SCOPE_CGROUP:
+		cgroup = open(CGROUP, O_RDONLY);
+		if (cgroup < 0)
+			err(1, CGROUP);
+		open_on_each_cpu(event, cgroup);
+		close(cgroup);
+		break;
+	default:
+		open_on_each_cpu(event, target_pid);
+	}
+}
+
+void enable_events(void)
+{
+	for (unsigned int i = 0; i < nr_fds; i++)
+		control(fds[i], PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void toggle_random_event(void)
+{
+	control(fds[random_below(nr_fds)],
+		random_below(3) ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void end_round(void)
+{
+	for (unsigned int i = 0; i < nr_fds; i++)
+		control(fds[i], PERF_EVENT_IOC_DISABLE, 0);
+	tell_oracle(ORACLE_STOP, NULL, 0);
+
+	for (struct ring *ring = rings; ring <= &rings[MAX_CPUS]; ring++) {
+		if (!ring->page)
+			continue;
+		tell_oracle(ORACLE_RING, (void *)ring->page + ring->page->data_offset,
+			    ring->page->data_head);
+		munmap(ring->page, getpagesize() + RING_SIZE);
+		ring->page = NULL;
+	}
+	while (nr_fds)
+		close(fds[--nr_fds]);
+	tell_oracle(ORACLE_END, NULL, 0);
+}

@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The mixes of events and workloads. docs/oracle.md lists them. */
+#include <err.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "events.h"
+#include "maze.h"
+#include "scenarios.h"
+#include "workload.h"
+
+#define COUNTERS	6
+
+#define USER		PERF_SAMPLE_BRANCH_USER
+#define KERNEL		PERF_SAMPLE_BRANCH_KERNEL
+
+#define SWITCHING	(DO_SYSCALL | DO_SLEEP | DO_MIGRATE)
+#define EVERYTHING	(SWITCHING | DO_FAULT | DO_LIBC | DO_SIGNAL | DO_FORK | DO_EXEC)
+
+void write_number(const char *path, unsigned int number)
+{
+	int fd = open(path, O_WRONLY);
+
+	if (fd < 0 || dprintf(fd, "%u", number) < 0)
+		err(1, "%s", path);
+	close(fd);
+}
+
+static __u64 one_in(unsigned int n, __u64 bits)
+{
+	return random_below(n) ? 0 : bits;
+}
+
+static __u64 random_class(void)
+{
+	static const __u64 classes[] = {
+		PERF_SAMPLE_BRANCH_ANY, PERF_SAMPLE_BRANCH_ANY, PERF_SAMPLE_BRANCH_ANY,
+		PERF_SAMPLE_BRANCH_ANY_CALL, PERF_SAMPLE_BRANCH_ANY_RETURN,
+		PERF_SAMPLE_BRANCH_IND_CALL, PERF_SAMPLE_BRANCH_COND,
+		PERF_SAMPLE_BRANCH_IND_JUMP, PERF_SAMPLE_BRANCH_CALL,
+	};
+
+	return classes[random_below(sizeof(classes) / sizeof(*classes))];
+}
+
+static __u64 random_fields(void)
+{
+	__u64 fields = PERF_SAMPLE_BRANCH_TYPE_SAVE | PERF_SAMPLE_BRANCH_PRIV_SAVE;
+
+	fields ^= one_in(4, PERF_SAMPLE_BRANCH_TYPE_SAVE);
+	fields ^= one_in(4, PERF_SAMPLE_BRANCH_PRIV_SAVE);
+	fields |= one_in(4, PERF_SAMPLE_BRANCH_NO_FLAGS);
+	fields |= one_in(4, PERF_SAMPLE_BRANCH_NO_CYCLES);
+	return fields | one_in(4, PERF_SAMPLE_BRANCH_HW_INDEX);
+}
+
+static __u64 random_filter(__u64 levels)
+{
+	__u64 filter = levels | random_class();
+
+	filter |= one_in(3, random_class());
+	if (levels & KERNEL)
+		filter |= one_in(2, PERF_SAMPLE_BRANCH_HV);
+	return filter | random_fields();
+}
+
+static __u64 random_levels(void)
+{
+	static const __u64 levels[] = { USER, KERNEL, USER | KERNEL };
+
+	return levels[random_below(3)];
+}
+
+/* The kernel's periods are longer, or the interrupts would leave it no time. */
+static struct event random_event(enum scope scope, __u64 levels)
+{
+	struct event event = { .scope = scope, .filter = random_filter(levels) };
+
+	event.config = random_below(2) ? PERF_COUNT_HW_CPU_CYCLES : PERF_COUNT_HW_INSTRUCTIONS;
+	if (!random_below(4))
+		levels = random_levels();
+	event.count_user = levels & USER;
+	event.count_kernel = levels & KERNEL;
+	event.period = event.count_kernel ? 4000 + random_below(8000) : 200 + random_below(2000);
+	return event;
+}
+
+/* One interrupt gives a stack for each counter, each with its own filter. */
+static void open_together(struct event event, __u64 (*levels)(void))
+{
+	for (int i = 0; i < COUNTERS; i++) {
+		event.filter = random_filter(levels());
+		event.grouped = i;
+		open_event(&event);
+	}
+}
+
+static __u64 user_level(void)
+{
+	return USER;
+}
+
+static __u64 kernel_levels(void)
+{
+	return KERNEL | one_in(2, USER);
+}
+
+/* Nothing but switches, and more than a buffer of branches in each period. */
+static void open_steady(__u64 class, __u64 period)
+{
+	open_event(&(struct event){
+		.scope = SCOPE_INHERITED,
+		.config = PERF_COUNT_HW_INSTRUCTIONS,
+		.count_user = true,
+		.period = period,
+		.filter = USER | class | random_fields(),
+	});
+}
+
+static void open_steady_any(void)
+{
+	open_steady(PERF_SAMPLE_BRANCH_ANY, 2003);
+}
+
+static void open_steady_calls(void)
+{
+	open_steady(PERF_SAMPLE_BRANCH_ANY_CALL, 5003);
+}
+
+static void open_user(void)
+{
+	struct event event = random_event(SCOPE_INHERITED, USER);
+
+	event.count_user = true;
+	event.count_kernel = false;
+	event.period = 200 + random_below(1200);
+	open_together(event, user_level);
+}
+
+static void open_kernel(void)
+{
+	open_together(random_event(SCOPE_INHERITED, USER | KERNEL), kernel_levels);
+}
+
+static void open_levels(void)
+{
+	open_together(random_event(SCOPE_INHERITED, USER | KERNEL), random_levels);
+}
+
+static void open_cpu_wide(void)
+{
+	open_together(random_event(SCOPE_CPU_WIDE, USER | KERNEL), random_levels);
+}
+
+static void open_cpu_wide_user(void)
+{
+	open_together(random_event(SCOPE_CPU_WIDE, USER), user_level);
+}
+
+/* Events that overflow apart, in any scope; one in eight wants no branches. */
+static void open_apart(unsigned int count, __u64 (*levels)(void))
+{
+	for (unsigned int i = 0; i < count; i++) {
+		enum scope scope = i ? random_below(NR_SCOPES) : SCOPE_INHERITED;
+		struct event event = random_event(scope, levels());
+
+		event.period *= 2;
+		if (i && !random_below(8))
+			event.filter = 0;
+		open_event(&event);
+	}
+}
+
+static void open_mixed(void)
+{
+	open_apart(2 + random_below(COUNTERS - 1), random_levels);
+}
+
+static void open_mixed_user(void)
+{
+	open_apart(2 + random_below(COUNTERS - 1), user_level);
+}
+
+static void open_too_many(void)
+{
+	__u64 (*levels)(void) = random_below(2) ? user_level : random_levels;
+
+	for (int i = 0; i < 2 * COUNTERS; i++) {
+		struct event event = random_event(SCOPE_INHERITED, levels());
+
+		event.period *= 3;
+		open_event(&event);
+	}
+}
+
+static void open_frequency(void)
+{
+	__u64 (*levels)(void) = random_below(2) ? user_level : random_levels;
+
+	for (int i = 0; i < 3; i++) {
+		struct event event = random_event(SCOPE_INHERITED, levels());
+
+		event.frequency = 5000 + random_below(15000);
+		open_event(&event);
+	}
+}
+
+static void open_program(void)
+{
+	struct event event = random_event(SCOPE_INHERITED, USER | KERNEL);
+
+	event.period = 20011;
+	open_together(event, random_below(2) ? user_level : random_levels);
+}
+
+static void open_hotplug(void)
+{
+	struct event event = random_event(SCOPE_INHERITED, USER);
+
+	event.period = 3001;
+	open_together(event, random_below(2) ? user_level : random_levels);
+}
+
+static void toggle(void)
+{
+	toggle_random_event();
+	nap(random_below(40000));
+}
+
+static void hotplug(void)
+{
+	static const char online[] = "/sys/devices/system/cpu/cpu1/online";
+
+	nap(2000000);
+	write_number(online, 0);
+	write_number(online, 1);
+}
+
+static const struct scenario scenarios[] = {
+	{ "steady", open_steady_any, NULL, SWITCHING, 2, 3, 10 },
+	{ "steady-calls", open_steady_calls, NULL, SWITCHING, 3, 3, 10 },
+	{ "user", open_user, NULL, EVERYTHING, 6, 3, 16 },
+	{ "kernel", open_kernel, NULL, EVERYTHING, 6, 3, 12 },
+	{ "levels", open_levels, NULL, EVERYTHING, 12, 3, 12 },
+	{ "cpu-wide", open_cpu_wide, NULL, EVERYTHING, 6, 4, 12 },
+	{ "cpu-wide-user", open_cpu_wide_user, NULL, EVERYTHING, 6, 4, 8 },
+	{ "mixed", open_mixed, NULL, EVERYTHING, 12, 3, 10 },
+	{ "mixed-user", open_mixed_user, NULL, EVERYTHING, 6, 3, 10 },
+	{ "rotation", open_too_many, NULL, EVERYTHING, 20, 2, 10 },
+	{ "frequency", open_frequency, NULL, EVERYTHING, 20, 2, 14 },
+	{ "toggle", open_mixed_user, toggle, SWITCHING, 12, 2, 8 },
+	{ "throttle", open_mixed_user, NULL, EVERYTHING, 20, 2, 10, 20000 },
+	{ "hotplug", open_hotplug, hotplug, SWITCHING, 6, 2, 12 },
+	{ "kvm", open_mixed, NULL, SWITCHING | DO_VCPU, 12, 2, 8 },
+	{ "sqlite", open_program, NULL, DO_SQLITE, 1, 1, 1 },
+};
+
+const struct scenario *find_scenario(const char *name)
+{
+	for (unsigned int i = 0; i < sizeof(scenarios) / sizeof(*scenarios); i++)
+		if (!strcmp(name, scenarios[i].name))
+			return &scenarios[i];
+	errx(2, "there is no scenario \"%s\"", name);
+}

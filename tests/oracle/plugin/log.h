@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The log of all that changed the flow of control during one round. */
+#ifndef ORACLE_LOG_H
+#define ORACLE_LOG_H
+
+#include <glib.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#define MAX_CPUS	8
+
+enum level {
+	LEVEL_USER,
+	LEVEL_KERNEL,		/* the host kernel, at EL1 or EL2 */
+	LEVEL_HYP,		/* an nVHE hypervisor */
+	LEVEL_GUEST,
+};
+
+enum kind {
+	KIND_B,
+	KIND_BR,
+	KIND_BL,
+	KIND_BLR,
+	KIND_RET,
+	KIND_COND,
+	KIND_ISB,
+	KIND_ERET,
+	/* Exception entries */
+	KIND_CALL,
+	KIND_TRAP,
+	KIND_SERROR,
+	KIND_INST_DEBUG,
+	KIND_DATA_DEBUG,
+	KIND_ALIGNMENT,
+	KIND_INST_FAULT,
+	KIND_DATA_FAULT,
+	KIND_IRQ,
+	/* Marks, which are not branches */
+	KIND_SWITCH,		/* the task leaves the CPU */
+	KIND_PC_MOVED,		/* the task resumes user space somewhere else */
+};
+
+#define NR_BRANCH_KINDS	KIND_SWITCH
+
+/*
+ * Each step links to the one before it on its CPU and in its task. The user
+ * chains hold user branches and marks alone, and so skip the bulk of the log.
+ */
+enum chain {
+	CHAIN_CPU,
+	CHAIN_CPU_USER,
+	CHAIN_TASK,
+	CHAIN_TASK_USER,
+	NR_CHAINS
+};
+
+/**
+ * struct step - a branch, an exception entry or return, or a mark
+ * @from: source address
+ * @to: target address
+ * @older: index of the previous step in each chain; 0 for none
+ * @least: a clock of this CPU that never runs faster than its cycle counter
+ * @most: a clock of this CPU that never runs slower than its cycle counter
+ * @task: the running task; numbers are not reused
+ * @cpu: the CPU
+ * @kind: enum kind
+ * @from_level: enum level of @from
+ * @to_level: enum level of @to
+ * @optional: hardware may leave it out, or it may not have been taken
+ */
+struct step {
+	__u64 from;
+	__u64 to;
+	__u32 older[NR_CHAINS];
+	__u32 least;
+	__u32 most;
+	__u32 task;
+	__u8 cpu;
+	__u8 kind;
+	__u8 from_level:4;
+	__u8 to_level:4;
+	bool optional;
+};
+
+/**
+ * struct moment - where the log stood when the kernel wrote a sample
+ * @newest: the head of each chain
+ * @irq: the interrupt that led to the sample
+ * @window: the overflow came after every step below this index, since the CPU
+ *	ran on from there with interrupts unmasked for too long, and took none
+ * @task: the running task
+ */
+struct moment {
+	__u32 newest[NR_CHAINS];
+	__u32 irq;
+	__u32 window;
+	__u32 task;
+};
+
+extern struct step *steps;
+extern __u32 nr_steps;
+
+void log_begin(void);
+__u32 log_append(const struct step *step);
+void log_switch(unsigned int cpu, __u64 task_struct);
+void log_new_task(__u64 task_struct);
+struct moment log_moment(unsigned int cpu);
+
+G_NORETURN void die(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+#endif

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The oracle's face to QEMU: its options, three hooks in the kernel, and the
+ * requests of the program that runs the events.
+ *
+ * Options: report=FILE, records=N, irq-delay=N (the most instructions from an
+ * overflow to its interrupt), and FUNCTION=ADDRESS for each hook.
+ */
+#include "round.h"
+#include "trace.h"
+
+QEMU_PLUGIN_EXPORT int qemu_plugin_version = QEMU_PLUGIN_VERSION;
+
+static void on_switch(unsigned int cpu, void *unused)
+{
+	trace_switch(cpu, read_reg(REG_X1));
+}
+
+static void on_new_task(unsigned int cpu, void *unused)
+{
+	log_new_task(read_reg(REG_X0));
+}
+
+static void on_sample(unsigned int cpu, void *unused)
+{
+	struct moment moment = trace_moment(cpu);
+
+	round_add_moment(cpu, &moment);
+}
+
+static struct {
+	const char *function;
+	qemu_plugin_vcpu_udata_cb_t callback;
+	__u64 address;
+} hooks[] = {
+	{ "cpu_switch_to", on_switch },
+	{ "wake_up_new_task", on_new_task },
+	{ "perf_output_sample", on_sample },
+};
+
+static void on_request(unsigned int cpu, void *unused)
+{
+	g_autoptr(GByteArray) data = g_byte_array_new();
+	__u64 request = read_reg(REG_X0);
+	__u64 address = read_reg(REG_X1);
+	__u64 size = read_reg(REG_X2);
+
+	if (size && !qemu_plugin_read_memory_vaddr(address, data, size))
+		die("cannot read %llu bytes at %#llx", size, address);
+
+	switch (request) {
+	case ORACLE_BEGIN:
+		round_begin(data);
+		trace_start();
+		break;
+	case ORACLE_EVENT:
+		round_add_event(data);
+		break;
+	case ORACLE_STOP:
+		trace_stop();
+		break;
+	case ORACLE_RING:
+		round_add_ring(data);
+		break;
+	case ORACLE_END:
+		round_end();
+		break;
+	default:
+		die("unknown request %llu", request);
+	}
+}
+
+static qemu_plugin_vcpu_udata_cb_t callback_for(const struct qemu_plugin_insn *insn)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)
+		if (qemu_plugin_insn_vaddr(insn) == hooks[i].address)
+			return hooks[i].callback;
+	return read_opcode(insn) == ORACLE_HINT ? on_request : NULL;
+}
+
+static void on_translate(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)
+{
+	trace_instrument(tb);
+	for (size_t i = 0; i < qemu_plugin_tb_n_insns(tb); i++) {
+		struct qemu_plugin_insn *insn = qemu_plugin_tb_get_insn(tb, i);
+		qemu_plugin_vcpu_udata_cb_t callback = callback_for(insn);
+
+		if (callback)
+			qemu_plugin_register_vcpu_insn_exec_cb(insn, callback,
+							       QEMU_PLUGIN_CB_R_REGS, NULL);
+	}
+}
+
+static const char *option(int argc, char **argv, const char *name)
+{
+	for (int i = 0; i < argc; i++)
+		if (g_str_has_prefix(argv[i], name) && argv[i][strlen(name)] == '=')
+			return argv[i] + strlen(name) + 1;
+	die("%s= is missing", name);
+}
+
+static __u64 number_option(int argc, char **argv, const char *name, int base, __u64 max)
+{
+	GError *error = NULL;
+	guint64 number;
+
+	if (!g_ascii_string_to_unsigned(option(argc, argv, name), base, 0, max, &number, &error))
+		die("%s: %s", name, error->message);
+	return number;
+}
+
+QEMU_PLUGIN_EXPORT int qemu_plugin_install(qemu_plugin_id_t id, const qemu_info_t *info,
+					   int argc, char **argv)
+{
+	const char *path = option(argc, argv, "report");
+	FILE *report = fopen(path, "w");
+
+	if (!report)
+		die("cannot create %s: %m", path);
+	if (info->system.max_vcpus > MAX_CPUS)
+		die("at most %d CPUs can be followed", MAX_CPUS);
+	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)
+		hooks[i].address = number_option(argc, argv, hooks[i].function, 16, G_MAXUINT64);
+
+	g_random_set_seed(1);
+	round_init(report, number_option(argc, argv, "records", 10, MAX_ENTRIES));
+	trace_init(number_option(argc, argv, "irq-delay", 10, G_MAXINT32));
+	qemu_plugin_register_vcpu_init_cb(id, trace_init_cpu);
+	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate);
+	return 0;
+}

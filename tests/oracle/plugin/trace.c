@@ -1,0 +1,350 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Works out each branch, exception entry and exception return from the blocks
+ * of code that QEMU runs. It uses the opcodes, the PC and the exception
+ * registers, and nothing of BRBE or the PMU.
+ *
+ * A branch always ends a block, and its target shows when the CPU starts its
+ * next one. Under -icount one thread runs all CPUs, so nothing here is locked,
+ * and a cycle is one instruction.
+ */
+#include "trace.h"
+
+#define PSTATE_I	0x80
+#define PSTATE_AARCH32	0x10
+#define HCR_VM		1
+#define HCR_E2H		0x400000000
+#define VECTOR_SIZE	0x80
+#define VECTORS_SIZE	0x800
+
+enum ending {
+	ENDS_PLAIN,
+	ENDS_DIRECT,
+	ENDS_CONDITIONAL,
+	ENDS_INDIRECT,
+	ENDS_FIRMWARE,		/* QEMU may answer it by resetting the CPU */
+};
+
+/* QEMU shares a block between mappings of a page, so it has no one address. */
+struct block {
+	unsigned int length;	/* in instructions */
+	enum ending ending;
+	enum kind kind;
+	__s32 offset;		/* of a direct branch's target */
+};
+
+struct cpu {
+	unsigned int index;
+	__u64 *progress;	/* instructions that @block has begun */
+	const struct block *block;
+	__u64 pc;		/* of @block */
+	enum level level;
+	__u32 begun;		/* instructions */
+	__u32 faulted;		/* those of them that may not count as a cycle */
+	__u32 unmasked;		/* @begun when a block last began unmasked */
+	__u32 irq;		/* the step of the last interrupt */
+	__u32 irq_unmasked;	/* @unmasked at that time */
+};
+
+static const char * const reg_names[NR_REGS] = {
+	"x0", "x1", "x2", "pc", "cpsr", "HCR_EL2", "VBAR", "VBAR_EL2",
+	"ELR_EL1", "ELR_EL2", "SPSR_EL1", "SPSR_EL2", "ESR_EL1", "ESR_EL2",
+};
+
+static struct qemu_plugin_register *regs[NR_REGS];
+static struct qemu_plugin_scoreboard *progress;
+static GByteArray *reg_value;
+static struct cpu cpus[MAX_CPUS];
+static __u32 irq_delay;
+static bool tracing;
+
+__u64 read_reg(enum reg reg)
+{
+	reg_value->len = 0;
+	if (qemu_plugin_read_register(regs[reg], reg_value) == sizeof(__u32))
+		return GUINT32_FROM_LE(*(__u32 *)reg_value->data);
+	return GUINT64_FROM_LE(*(__u64 *)reg_value->data);
+}
+
+__u32 read_opcode(const struct qemu_plugin_insn *insn)
+{
+	__u32 opcode = 0;
+
+	qemu_plugin_insn_data(insn, &opcode, sizeof(opcode));
+	return GUINT32_FROM_LE(opcode);
+}
+
+static __s32 branch_offset(__u32 opcode, int low_bit, int bits)
+{
+	return ((__s32)(opcode << (32 - low_bit - bits)) >> (32 - bits)) * 4;
+}
+
+static struct block decode(__u32 opcode)
+{
+	/* By bits 23:21, which the forms with pointer authentication share. */
+	static const enum kind by_register[] = { KIND_BR, KIND_BLR, KIND_RET, 0, KIND_ERET };
+	enum kind b_or_bl = opcode >> 31 ? KIND_BL : KIND_B;
+	unsigned int opc = opcode >> 21 & 7;
+
+	if ((opcode & 0x7c000000) == 0x14000000)
+		return (struct block){ 0, ENDS_DIRECT, b_or_bl, branch_offset(opcode, 0, 26) };
+	if ((opcode & 0xff000000) == 0x54000000 ||	/* B.cond, BC.cond */
+	    (opcode & 0x7e000000) == 0x34000000)	/* CBZ, CBNZ */
+		return (struct block){ 0, ENDS_CONDITIONAL, KIND_COND,
+				       branch_offset(opcode, 5, 19) };
+	if ((opcode & 0x7e000000) == 0x36000000)	/* TBZ, TBNZ */
+		return (struct block){ 0, ENDS_CONDITIONAL, KIND_COND,
+				       branch_offset(opcode, 5, 14) };
+	if ((opcode & 0xfe1f0000) == 0xd61f0000 && opc != 3 && opc <= 4)
+		return (struct block){ 0, ENDS_INDIRECT, by_register[opc] };
+	if ((opcode & 0xfffff0ff) == 0xd50330df)
+		return (struct block){ 0, ENDS_DIRECT, KIND_ISB, 4 };
+	if ((opcode & 0xffe0001e) == 0xd4000002)	/* HVC, SMC */
+		return (struct block){ 0, ENDS_FIRMWARE };
+	return (struct block){ 0, ENDS_PLAIN };
+}
+
+static enum kind synchronous_kind(__u64 esr)
+{
+	switch (esr >> 26 & 0x3f) {
+	case 0x11 ... 0x13:
+	case 0x15 ... 0x17:
+		return KIND_CALL;
+	case 0x30 ... 0x33:
+	case 0x38:
+	case 0x3c:
+		return KIND_INST_DEBUG;
+	case 0x34 ... 0x35:
+		return KIND_DATA_DEBUG;
+	case 0x22:
+	case 0x26:
+		return KIND_ALIGNMENT;
+	case 0x0d:
+	case 0x20 ... 0x21:
+		return KIND_INST_FAULT;
+	case 0x1c:
+	case 0x24 ... 0x25:
+		return KIND_DATA_FAULT;
+	default:
+		return KIND_TRAP;
+	}
+}
+
+static enum kind exception_kind(__u64 vector, unsigned int el)
+{
+	switch (vector / VECTOR_SIZE % 4) {
+	case 0:
+		return synchronous_kind(read_reg(REG_ESR + el - 1));
+	case 3:
+		return KIND_SERROR;
+	default:
+		return KIND_IRQ;
+	}
+}
+
+static unsigned int el_of(__u64 pstate)
+{
+	return pstate >> 2 & 3;
+}
+
+static enum level level_of(__u64 pstate)
+{
+	__u64 hcr = read_reg(REG_HCR);
+
+	if (pstate & PSTATE_AARCH32)
+		die("cannot follow AArch32 code");
+	if (el_of(pstate) == 2)
+		return hcr & HCR_E2H ? LEVEL_KERNEL : LEVEL_HYP;
+	if (hcr & HCR_VM)
+		return LEVEL_GUEST;
+	return el_of(pstate) ? LEVEL_KERNEL : LEVEL_USER;
+}
+
+static __u32 add_step(struct cpu *cpu, enum kind kind, __u64 from, __u64 to,
+		      enum level to_level)
+{
+	struct step step = {
+		.from = from,
+		.to = to,
+		.least = cpu->begun - cpu->faulted,
+		.most = cpu->begun,
+		.cpu = cpu->index,
+		.kind = kind,
+		.from_level = cpu->level,
+		.to_level = to_level,
+		.optional = kind == KIND_ISB || (kind == KIND_COND && to == from + 4),
+	};
+
+	cpu->level = to_level;
+	return log_append(&step);
+}
+
+/*
+ * The CPU left its block for @next, in @pstate. Whatever the last instruction
+ * cannot explain is fatal, so the log itself has no hidden gap.
+ */
+static void leave_block(struct cpu *cpu, __u64 next, __u64 pstate)
+{
+	const struct block *block = cpu->block;
+	__u64 last = cpu->pc + 4 * (*cpu->progress - 1);
+	enum level level = cpu->level;
+
+	cpu->begun += *cpu->progress;
+
+	switch (*cpu->progress == block->length ? block->ending : ENDS_PLAIN) {
+	case ENDS_FIRMWARE:
+		cpu->level = level_of(pstate);
+		return;
+	case ENDS_PLAIN:
+		if (next == last + 4)
+			return;
+		if (next != last)
+			break;
+		cpu->faulted++;
+		return;
+	case ENDS_CONDITIONAL:
+		if (next == last + 4 && block->offset != 4)
+			return;
+		G_GNUC_FALLTHROUGH;
+	case ENDS_DIRECT:
+		if (next != last + block->offset)
+			break;
+		G_GNUC_FALLTHROUGH;
+	case ENDS_INDIRECT:
+		if (block->kind == KIND_ERET)
+			level = level_of(pstate);
+		add_step(cpu, block->kind, last, next, level);
+		return;
+	}
+	die("lost track of CPU %u, which went from %#llx to %#llx", cpu->index, last, next);
+}
+
+static void enter_exception(struct cpu *cpu, __u64 vector, __u64 pstate)
+{
+	unsigned int el = el_of(pstate);
+	enum kind kind = exception_kind(vector, el);
+	__u64 elr = read_reg(REG_ELR + el - 1);
+	__u64 spsr = read_reg(REG_SPSR + el - 1);
+	__u32 step;
+
+	if (cpu->block)
+		leave_block(cpu, elr, spsr);
+	cpu->level = level_of(spsr);
+	step = add_step(cpu, kind, elr, vector, level_of(pstate));
+
+	if (kind == KIND_IRQ) {
+		cpu->irq = step;
+		cpu->irq_unmasked = cpu->unmasked;
+	}
+}
+
+static bool at_vector(__u64 pc, __u64 pstate)
+{
+	return pc % VECTOR_SIZE == 0 && el_of(pstate) &&
+	       pc - read_reg(REG_VBAR + el_of(pstate) - 1) < VECTORS_SIZE;
+}
+
+static void enter_block(unsigned int index, void *block)
+{
+	struct cpu *cpu = &cpus[index];
+	__u64 pc, pstate;
+
+	if (!tracing)
+		return;
+
+	pc = read_reg(REG_PC);
+	pstate = read_reg(REG_PSTATE);
+	if (at_vector(pc, pstate))
+		enter_exception(cpu, pc, pstate);
+	else if (cpu->block)
+		leave_block(cpu, pc, pstate);
+	else
+		cpu->level = level_of(pstate);
+
+	if (!(pstate & PSTATE_I) && cpu->level <= LEVEL_KERNEL)
+		cpu->unmasked = cpu->begun;
+	cpu->block = block;
+	cpu->pc = pc;
+}
+
+void trace_instrument(struct qemu_plugin_tb *tb)
+{
+	qemu_plugin_u64 begun = qemu_plugin_scoreboard_u64(progress);
+	size_t length = qemu_plugin_tb_n_insns(tb);
+	struct block *block = g_new(struct block, 1);
+
+	*block = decode(read_opcode(qemu_plugin_tb_get_insn(tb, length - 1)));
+	block->length = length;
+	qemu_plugin_register_vcpu_tb_exec_cb(tb, enter_block, QEMU_PLUGIN_CB_R_REGS, block);
+
+	/* A fault or an access to a device leaves a block early. */
+	for (size_t i = 0; i < length; i++) {
+		struct qemu_plugin_insn *insn = qemu_plugin_tb_get_insn(tb, i);
+		enum qemu_plugin_op store = QEMU_PLUGIN_INLINE_STORE_U64;
+
+		qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(insn, store, begun, i + 1);
+	}
+}
+
+void trace_start(void)
+{
+	for (int i = 0; i < qemu_plugin_num_vcpus(); i++)
+		cpus[i] = (struct cpu){
+			.index = i,
+			.progress = qemu_plugin_scoreboard_find(progress, i),
+		};
+	log_begin();
+	tracing = true;
+}
+
+void trace_stop(void)
+{
+	tracing = false;
+}
+
+void trace_switch(unsigned int index, __u64 task_struct)
+{
+	if (tracing)
+		add_step(&cpus[index], KIND_SWITCH, 0, 0, LEVEL_KERNEL);
+	log_switch(index, task_struct);
+}
+
+struct moment trace_moment(unsigned int index)
+{
+	struct moment moment = log_moment(index);
+
+	if (!tracing)
+		die("the kernel wrote a sample outside a round");
+	moment.irq = cpus[index].irq;
+	moment.window = moment.irq;
+	for (__u32 at = moment.irq; at && steps[at].most + irq_delay > cpus[index].irq_unmasked;
+	     at = steps[at].older[CHAIN_CPU])
+		moment.window = at;
+	return moment;
+}
+
+void trace_init_cpu(qemu_plugin_id_t id, unsigned int index)
+{
+	g_autoptr(GArray) list = qemu_plugin_get_registers();
+	qemu_plugin_reg_descriptor *all = (void *)list->data;
+
+	/* Handles are numbered for each CPU, alike as long as the CPUs are. */
+	for (int reg = 0; reg < NR_REGS; reg++) {
+		unsigned int i = 0;
+
+		while (i < list->len && strcmp(all[i].name, reg_names[reg]))
+			i++;
+		if (i == list->len)
+			die("CPU %u has no register %s", index, reg_names[reg]);
+		if (regs[reg] && regs[reg] != all[i].handle)
+			die("CPU %u numbers its registers unlike the others", index);
+		regs[reg] = all[i].handle;
+	}
+}
+
+void trace_init(__u32 pmu_irq_delay)
+{
+	irq_delay = pmu_irq_delay;
+	progress = qemu_plugin_scoreboard_new(sizeof(__u64));
+	reg_value = g_byte_array_new();
+}

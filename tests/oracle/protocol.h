@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * How the program in the emulated machine talks to the plugin: an unallocated
+ * hint, which the CPU treats as a NOP, with a request in x0 and the address and
+ * size of its data in x1 and x2. The data must be mapped in.
+ */
+#ifndef ORACLE_PROTOCOL_H
+#define ORACLE_PROTOCOL_H
+
+#include <linux/perf_event.h>
+#include <linux/types.h>
+
+#define ORACLE_HINT		0xd5032fff	/* hint #127 */
+
+/* A round is these requests, in this order. */
+enum oracle_request {
+	ORACLE_BEGIN,		/* start a new log; data: the scenario's name */
+	ORACLE_EVENT,		/* data: struct oracle_event; once for each event */
+	ORACLE_STOP,		/* every event is disabled: stop logging */
+	ORACLE_RING,		/* data: the contents of a ring; once for each ring */
+	ORACLE_END,		/* check the samples and report */
+};
+
+struct oracle_event {
+	__u64 id;
+	__u64 filter;		/* branch_sample_type; 0 for no branch stack */
+	__u64 cpu_wide;
+};
+
+#define ORACLE_SAMPLE_TYPE	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | \
+				 PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
+
+/* A sample of ORACLE_SAMPLE_TYPE. */
+struct oracle_sample {
+	struct perf_event_header header;
+	__u64 id;
+	__u64 ip;
+	__u64 time;
+	__u32 cpu;
+	__u32 reserved;
+	__u64 branch_stack[];
+};
+
+#endif

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0
+TESTS += test-oracle
+
+build/oracle/plugin.so: $(wildcard tests/oracle/plugin/*) tests/oracle/protocol.h | qemu
+	@mkdir -p $(@D)
+	@gcc -O2 -g -flto -Wall -Werror -shared -fPIC -fvisibility=hidden \
+		-isystem build/qemu-src/include/qemu $$(pkgconf --cflags glib-2.0) \
+		-o $@ $(filter %.c,$^)
+
+# Position-independent, so that each exec moves the code.
+build/oracle/guest: $(wildcard tests/oracle/guest/*) tests/oracle/protocol.h | build-packages
+	@mkdir -p $(@D)
+	@$(CROSS_COMPILE)gcc -O2 -g -Wall -Werror -D_GNU_SOURCE -static-pie -pthread \
+		-o $@ $(filter %.c,$^)
+
+.PHONY: oracle test-oracle test-oracle-full
+oracle: qemu kernel rootfs build/oracle/plugin.so build/oracle/guest
+test-oracle: oracle ## Check sampled stacks against a log of what really ran
+	@$(PYTHON) tests/oracle/run.py quick
+test-oracle-full: oracle ## Check a million stacks in that way (slow)
+	@$(PYTHON) tests/oracle/run.py full
