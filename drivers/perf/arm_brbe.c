@@ -1,77 +1,264 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Branch stacks for PMUv3, from the Branch Record Buffer Extension.
+ * Running a CPU's branch record buffer for perf.
  *
  * The hardware records the union of what the scheduled events want, and is left
  * running when the PMU is stopped. Each sample filters a snapshot of it, and of
  * the task's history. See Documentation/arch/arm64/brbe.rst.
+ *
+ * While branch_records::filter is not zero, the buffer holds an unbroken run of
+ * the current task's branches, but for the seams in it and for a freeze at its
+ * end. Every function here keeps that true. They run under the brbe guard, or
+ * in the overflow handler.
  */
 
-#define pr_fmt(fmt) "arm_brbe: " fmt
-
-#include <linux/kvm_host.h>
 #include <linux/perf/arm_pmuv3.h>
-#include <linux/sizes.h>
-#include <linux/slab.h>
+#include <linux/sched.h>
 
+#include <asm/barrier.h>
 #include <asm/virt.h>
 
 #include "arm_brbe.h"
 #include "arm_brbe_buffer.h"
 
-static struct kmem_cache *brbe_task_ctx_cache __read_mostly;
+DEFINE_PER_CPU(enum brbe_owner, brbe_owner);
+struct branch_records __percpu *brbe_cpus __read_mostly;
+
+/* Unless the kernel is being recorded, to be in it has stopped the buffer. */
+static __always_inline u64 brbe_buffer_stop(struct branch_records *cpu)
+{
+	u64 brbfcr;
+
+	if (brbe_records_host(cpu, BRBE_KERNEL)) {
+		brbe_prohibit();
+		isb();
+	}
+
+	brbfcr = read_sysreg_s(SYS_BRBFCR_EL1);
+	cpu->frozen = brbfcr & BRBFCR_EL1_PAUSED;
+	return brbfcr;
+}
+
+static __always_inline void brbe_buffer_start(struct branch_records *cpu)
+{
+	u64 brbfcr = brbe_filter_brbfcr(cpu->filter);
+	u64 brbcr = brbe_filter_brbcr(cpu->filter);
+	bool guest = cpu->filter & BRBE_GUEST;
+
+	write_sysreg_s(brbfcr | (cpu->frozen ? BRBFCR_EL1_PAUSED : 0),
+		       SYS_BRBFCR_EL1);
+
+	/*
+	 * The real BRBCR_EL1 enables recording in guests, but its other fields
+	 * govern the host as well. Without VHE, KVM switches it.
+	 */
+	if (has_vhe())
+		write_sysreg_s(guest ? brbcr : brbe_filter_brbcr(0), SYS_BRBCR_EL12);
+
+	write_sysreg_s(guest ? BRBCR_ELx_NEUTRAL : brbcr, SYS_BRBCR_EL1);
+	isb();
+}
+
+/* Start from an empty buffer. It must have been stopped. */
+static __always_inline void brbe_buffer_start_empty(struct branch_records *cpu)
+{
+	brbe_invalidate();
+
+	if (cpu->history_filter && !(cpu->filter & BRBE_GUEST)) {
+		struct brbe_record seam = brbe_seam(cpu->history_filter,
+						    BRBE_SEAM_HISTORY);
+
+		isb();
+		brbe_inject(&seam);
+		cpu->history_filter = 0;
+	}
+
+	cpu->frozen = false;
+	cpu->saved_copy = NULL;
+	brbe_buffer_start(cpu);
+}
+
+/**
+ * brbe_buffer_reset() - bring up a buffer whose state is unknown
+ * @cpu: this CPU's buffer
+ */
+void brbe_buffer_reset(struct branch_records *cpu)
+{
+	brbe_prohibit();
+	if (has_vhe())
+		write_sysreg_s(BRBCR_ELx_NEUTRAL, SYS_BRBCR_EL12);
+	isb();
+
+	cpu->saved_copy = NULL;
+	if (cpu->filter)
+		brbe_buffer_start_empty(cpu);
+}
+
+/* Stop the buffer and take a snapshot of it. */
+static __always_inline void brbe_buffer_read(struct branch_records *cpu)
+{
+	cpu->snapshot.nr = brbe_read_banks(cpu->snapshot.records, cpu->size,
+					   brbe_buffer_stop(cpu));
+}
+
+/**
+ * brbe_buffer_restart() - forget every record, and with them the task's history
+ * @cpu: this CPU's buffer, which is recording
+ */
+void brbe_buffer_restart(struct branch_records *cpu)
+{
+	if (!cpu->sampled)
+		brbe_buffer_stop(cpu);
+	brbe_buffer_start_empty(cpu);
+}
+
+/* Start a stopped buffer again with its records, and with its freeze if any. */
+static void brbe_buffer_continue(struct branch_records *cpu, u32 filter)
+{
+	u32 unbroken = cpu->filter;
+
+	/* A frozen buffer takes no more records, so no gap can be hidden. */
+	if (brbe_records_host(cpu, BRBE_KERNEL) && !cpu->frozen)
+		unbroken = brbe_filter_user_part(unbroken);
+
+	if (!brbe_filter_covers(unbroken, filter)) {
+		struct brbe_record seam = brbe_seam(unbroken, 0);
+
+		brbe_inject(&seam);
+	}
+
+	cpu->filter = filter;
+	brbe_buffer_start(cpu);
+}
+
+/* Stop recording, and save in @task_ctx, if any, what can be joined to later. */
+static __always_inline void brbe_park(struct branch_records *cpu,
+				      struct arm_pmu_task_ctx *task_ctx)
+{
+	if (!cpu->filter)
+		return;
+
+	if (task_ctx && brbe_records_host(cpu, BRBE_USER)) {
+		brbe_buffer_read(cpu);
+		if (!cpu->frozen) {
+			brbe_history_add(&task_ctx->history, &cpu->snapshot,
+					 cpu->filter);
+			cpu->history_filter = task_ctx->history.filter;
+		}
+	}
+
+	brbe_prohibit();
+	if (has_vhe() && (cpu->filter & BRBE_GUEST))
+		write_sysreg_s(BRBCR_ELx_NEUTRAL, SYS_BRBCR_EL12);
+	if (brbe_records_host(cpu, BRBE_KERNEL))
+		isb();
+
+	cpu->filter = 0;
+}
+
+/* Record what the scheduled events want. */
+static __always_inline void brbe_follow_events(struct branch_records *cpu)
+{
+	u32 filter = cpu->host_filter;
+
+	if (raw_cpu_read(brbe_owner) == BRBE_OWNER_VCPU)
+		return;
+
+	raw_cpu_write(brbe_owner, filter || cpu->guest_filter ? BRBE_OWNER_PERF :
+								BRBE_OWNER_NONE);
+
+	if (cpu->vcpu_loaded && cpu->guest_filter)
+		filter = cpu->guest_filter;
+
+	if (!filter || ((filter ^ cpu->filter) & BRBE_GUEST))
+		brbe_park(cpu, NULL);
+
+	if (!filter) {
+		/* The task may now run in user space unrecorded. */
+		cpu->history_filter = 0;
+	} else if (!cpu->filter) {
+		cpu->filter = filter;
+		brbe_buffer_start_empty(cpu);
+	} else if (filter != cpu->filter) {
+		brbe_buffer_stop(cpu);
+		brbe_buffer_continue(cpu, filter);
+	}
+}
+
+/**
+ * brbe_buffer_set_aside() - stop recording, but keep the current task's history
+ * @cpu: this CPU's buffer
+ *
+ * The task must not run in user space until the host is recorded again.
+ */
+void brbe_buffer_set_aside(struct branch_records *cpu)
+{
+	struct arm_pmu_task_ctx *task_ctx = NULL;
+	int idx;
+
+	for_each_set_bit(idx, cpu->cpuc->branch_mask, ARMPMU_MAX_HWEVENTS)
+		task_ctx = cpu->cpuc->events[idx]->pmu_ctx->task_ctx_data ?: task_ctx;
+
+	brbe_park(cpu, task_ctx);
+}
+
+/**
+ * brbe_buffer_take_up() - record what the scheduled events want, if anything
+ * @cpu: this CPU's buffer
+ */
+void brbe_buffer_take_up(struct branch_records *cpu)
+{
+	brbe_follow_events(cpu);
+}
+
+/**
+ * brbe_forget_user_branches() - see brbe_user_pc_moved()
+ */
+void brbe_forget_user_branches(void)
+{
+	struct branch_records *cpu;
+
+	guard(brbe)();
+
+	if (!brbe_owned_by_perf())
+		return;
+
+	cpu = raw_cpu_ptr(brbe_cpus);
+	if (brbe_records_host(cpu, BRBE_USER))
+		brbe_buffer_restart(cpu);
+}
 
 static u32 brbe_event_filter(const struct perf_event *event)
 {
 	return event->hw.branch_reg.config;
 }
 
-static int brbe_event_init(struct perf_event *event)
-{
-	int filter = brbe_attr_filter(&event->attr, is_kernel_in_hyp_mode());
-
-	if (filter < 0)
-		return filter;
-
-	event->hw.branch_reg.config = filter;
-
-	/* A context switch is a gap in any stack but the host's user space. */
-	if ((event->attach_state & PERF_ATTACH_TASK) &&
-	    (filter & (BRBE_USER | BRBE_KERNEL | BRBE_GUEST)) == BRBE_USER)
-		event->attach_state |= PERF_ATTACH_TASK_DATA;
-
-	return 0;
-}
-
-/* Return whether the union of the scheduled events' filters has changed. */
-static bool brbe_collect_filters(struct branch_records *cpu)
+static __always_inline void brbe_collect_filters(struct branch_records *cpu)
 {
 	struct pmu_hw_events *cpuc = cpu->cpuc;
-	u32 host = 0, guest = 0;
-	int idx;
+	unsigned long counters = cpuc->branch_mask[0];
 
-	for_each_set_bit(idx, cpuc->branch_mask, ARMPMU_MAX_HWEVENTS) {
-		u32 filter = brbe_event_filter(cpuc->events[idx]);
+	cpuc->branch_changed = false;
+	cpu->host_filter = 0;
+	cpu->guest_filter = 0;
+
+	for (; counters; counters &= counters - 1) {
+		u32 filter = brbe_event_filter(cpuc->events[__ffs(counters)]);
 
 		if (filter & BRBE_GUEST)
-			guest |= filter;
+			cpu->guest_filter |= filter;
 		else
-			host |= filter;
+			cpu->host_filter |= filter;
 	}
-
-	if (host == cpu->host_filter && guest == cpu->guest_filter)
-		return false;
-
-	cpu->host_filter = host;
-	cpu->guest_filter = guest;
-	return true;
 }
 
 /*
  * Branches have run since a freeze, so nothing can be added to the frozen
  * records. They are still of use to an overflow that has yet to be handled.
+ * Whoever cleared an overflow flag followed that with an ISB, which has made
+ * its freeze visible.
  */
-static bool brbe_must_restart(struct branch_records *cpu)
+static __always_inline bool brbe_must_restart(struct branch_records *cpu)
 {
 	if (!cpu->sampled)
 		cpu->frozen = read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED;
@@ -79,20 +266,10 @@ static bool brbe_must_restart(struct branch_records *cpu)
 	return cpu->frozen && !(read_pmovsclr() & ARMV8_PMU_OVERFLOWED_MASK);
 }
 
-/**
- * brbe_resume() - get the buffer going again before the counters are started
- * @cpuc: this CPU's events
- *
- * Any event counter's overflow freezes the buffer, and its flag may have been
- * cleared by the overflow handler or by stopping its event. Both are followed
- * by an ISB, which makes the freeze visible here.
- */
-void brbe_resume(struct pmu_hw_events *cpuc)
+static __always_inline void __brbe_resume(struct branch_records *cpu)
 {
-	struct branch_records *cpu = cpuc->branch_records;
-
 	if (!cpu->filter) {
-		if (__this_cpu_read(brbe_owner) == BRBE_OWNER_VCPU)
+		if (raw_cpu_read(brbe_owner) == BRBE_OWNER_VCPU)
 			kvm_brbe_request_sync();
 		return;
 	}
@@ -105,7 +282,22 @@ void brbe_resume(struct pmu_hw_events *cpuc)
 	cpu->sampled = false;
 }
 
-static bool brbe_update(struct pmu_hw_events *cpuc)
+/**
+ * brbe_resume() - get the buffer going again at the end of the overflow handler
+ * @cpuc: this CPU's events
+ */
+void brbe_resume(struct pmu_hw_events *cpuc)
+{
+	__brbe_resume(cpuc->branch_records);
+}
+
+/**
+ * brbe_update() - see struct arm_pmu_branch_ops
+ * @cpuc: this CPU's events
+ *
+ * Return: whether the buffer has an owner.
+ */
+bool brbe_update(struct pmu_hw_events *cpuc)
 {
 	struct branch_records *cpu = cpuc->branch_records;
 
@@ -114,22 +306,32 @@ static bool brbe_update(struct pmu_hw_events *cpuc)
 
 	guard(brbe)();
 
-	if (brbe_collect_filters(cpu)) {
-		brbe_buffer_follow_events(cpu);
-		kvm_brbe_request_sync();
+	if (cpuc->branch_changed) {
+		/* KVM does not tell of a vCPU while perf has no use for the buffer. */
+		if (cpu->vcpu_loaded || !brbe_owned_by_perf())
+			kvm_brbe_request_sync();
+
+		brbe_collect_filters(cpu);
+		brbe_follow_events(cpu);
 	}
 
-	brbe_resume(cpuc);
-	return __this_cpu_read(brbe_owner) != BRBE_OWNER_NONE;
+	/* An overflow is never handled if its event is stopped first. */
+	__brbe_resume(cpu);
+	return raw_cpu_read(brbe_owner) != BRBE_OWNER_NONE;
 }
 
-/*
- * Nothing is recorded from one task's switch out to the next one's switch in,
- * and then the buffer starts empty: no stack holds two tasks' addresses.
+/**
+ * brbe_sched_task() - see struct arm_pmu_branch_ops
+ * @cpuc: this CPU's events
+ * @task_ctx: the task's context, or NULL
+ * @task: the task
+ * @sched_in: whether it is being switched in
+ *
+ * The buffer may be started between the two calls, so it is stopped in both. It
+ * starts empty for each task: no stack holds two tasks' addresses.
  */
-static void brbe_sched_task(struct pmu_hw_events *cpuc,
-			    struct arm_pmu_task_ctx *task_ctx,
-			    struct task_struct *task, bool sched_in)
+void brbe_sched_task(struct pmu_hw_events *cpuc, struct arm_pmu_task_ctx *task_ctx,
+		     struct task_struct *task, bool sched_in)
 {
 	struct branch_records *cpu = cpuc->branch_records;
 	unsigned long switches = task->nvcsw + task->nivcsw;
@@ -139,18 +341,22 @@ static void brbe_sched_task(struct pmu_hw_events *cpuc,
 
 	guard(brbe)();
 
-	brbe_buffer_park(cpu, sched_in ? NULL : task_ctx);
-
 	if (sched_in) {
-		/* A task whose events were off has run with no call to here. */
-		if (task_ctx && task_ctx->switches == switches)
+		brbe_park(cpu, NULL);
+
+		/* The task may have run where there was no call to here. */
+		if (task_ctx && task_ctx->task == task && task_ctx->switches == switches)
 			cpu->history_filter = task_ctx->history.filter;
 
 		brbe_collect_filters(cpu);
-		brbe_buffer_follow_events(cpu);
+		brbe_follow_events(cpu);
 	} else {
-		if (task_ctx && cpu->history_filter)
+		brbe_park(cpu, task_ctx);
+
+		if (task_ctx && cpu->history_filter) {
+			task_ctx->task = task;
 			task_ctx->switches = switches;
+		}
 		cpu->history_filter = 0;
 	}
 }
@@ -189,127 +395,4 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 	}
 
 	perf_sample_save_brstack(data, event, stack, NULL);
-}
-
-/* How many records this CPU's buffer holds, if it is one that we can use. */
-static unsigned int brbe_cpu_size(void)
-{
-	u64 idr0, size;
-
-	if (!SYS_FIELD_GET(ID_AA64DFR0_EL1, BRBE, read_sysreg(id_aa64dfr0_el1)))
-		return 0;
-
-	idr0 = read_sysreg_s(SYS_BRBIDR0_EL1);
-	size = SYS_FIELD_GET(BRBIDR0_EL1, NUMREC, idr0);
-
-	if (SYS_FIELD_GET(BRBIDR0_EL1, FORMAT, idr0) != BRBIDR0_EL1_FORMAT_0 ||
-	    SYS_FIELD_GET(BRBIDR0_EL1, CC, idr0) != BRBIDR0_EL1_CC_20_BIT ||
-	    !is_power_of_2(size) || size < 8 || size > BRBE_MAX_RECORDS)
-		return 0;
-
-	return size;
-}
-
-/**
- * brbe_reset() - set up this CPU's buffer after the CPU was powered up
- * @pmu: the CPU's PMU
- */
-void brbe_reset(struct arm_pmu *pmu)
-{
-	struct pmu_hw_events *cpuc = this_cpu_ptr(pmu->hw_events);
-	struct branch_records *cpu = cpuc->branch_records;
-
-	if (!cpu)
-		return;
-
-	guard(brbe)();
-
-	cpu->cpuc = cpuc;
-	cpu->size = brbe_cpu_size();
-	if (cpu->size)
-		brbe_buffer_reset(cpu);
-}
-
-static const struct arm_pmu_branch_ops brbe_branch_ops = {
-	.event_init	= brbe_event_init,
-	.update		= brbe_update,
-	.sched_task	= brbe_sched_task,
-};
-
-/* The PMUs of a machine share this memory, as each CPU has one buffer. */
-static int brbe_alloc(void)
-{
-	static DEFINE_MUTEX(lock);
-	struct branch_records __percpu *cpus;
-	struct perf_branch_stack __percpu *stacks;
-	int cpu;
-
-	guard(mutex)(&lock);
-
-	if (brbe_cpus)
-		return 0;
-
-	cpus = alloc_percpu(struct branch_records);
-	stacks = __alloc_percpu(struct_size_t(struct perf_branch_stack, entries,
-					      BRBE_MAX_RECORDS),
-				__alignof__(struct perf_branch_stack));
-	brbe_task_ctx_cache = KMEM_CACHE(arm_pmu_task_ctx, SLAB_ACCOUNT);
-	if (!cpus || !stacks || !brbe_task_ctx_cache) {
-		kmem_cache_destroy(brbe_task_ctx_cache);
-		free_percpu(stacks);
-		free_percpu(cpus);
-		return -ENOMEM;
-	}
-
-	for_each_possible_cpu(cpu)
-		per_cpu_ptr(cpus, cpu)->stack = per_cpu_ptr(stacks, cpu);
-
-	brbe_cpus = cpus;
-	return 0;
-}
-
-static void brbe_probe_cpu(void *info)
-{
-	unsigned int *largest = info;
-
-	*largest = max(*largest, brbe_cpu_size());
-}
-
-/**
- * brbe_probe() - give a PMU branch stacks if any of its CPUs has a buffer
- * @pmu: a PMU that is about to be registered
- */
-void brbe_probe(struct arm_pmu *pmu)
-{
-	unsigned int size = 0;
-	int cpu;
-
-	static_assert(sizeof(struct arm_pmu_task_ctx) <= SZ_2K);
-
-	for_each_cpu(cpu, &pmu->supported_cpus)
-		smp_call_function_single(cpu, brbe_probe_cpu, &size, 1);
-
-	if (!size)
-		return;
-
-	if (is_hyp_mode_available() && kvm_get_mode() != KVM_MODE_NONE &&
-	    !cpus_have_final_cap(ARM64_HAS_FGT)) {
-		pr_info("not used: without FEAT_FGT, guests could read the host's records\n");
-		return;
-	}
-
-	if (brbe_alloc()) {
-		pr_warn("not used: out of memory\n");
-		return;
-	}
-
-	for_each_possible_cpu(cpu)
-		per_cpu_ptr(pmu->hw_events, cpu)->branch_records = per_cpu_ptr(brbe_cpus, cpu);
-
-	pmu->branch_ops = &brbe_branch_ops;
-	pmu->branch_depth = size;
-	pmu->pmu.task_ctx_cache = brbe_task_ctx_cache;
-
-	pr_info("%u branch records on CPUs %*pbl\n", size,
-		cpumask_pr_args(&pmu->supported_cpus));
 }

@@ -20,7 +20,8 @@
  * @filter: what it is recording for perf; zero if nothing
  * @history_filter: while it does not record the host, the filter of the current
  *	task's history if that lacks none of the task's user-space branches
- * @vcpu_loaded: a vCPU is loaded, so @guest_filter comes before @host_filter
+ * @vcpu_loaded: a vCPU that can be recorded is loaded, so @guest_filter comes
+ *	before @host_filter
  * @sampled: the overflow handler has stopped it and filled @snapshot
  * @frozen: an overflow had paused it before it was last stopped
  * @cpuc: the events of this CPU
@@ -46,10 +47,13 @@ struct branch_records {
 
 /**
  * struct arm_pmu_task_ctx - what a task takes with it from a CPU
+ * @task: the task, for comparison only. When perf swaps two cloned contexts of
+ *	which just one has this, it may go to the other task.
  * @switches: how many context switches the task had been through by then
  * @history: its records
  */
 struct arm_pmu_task_ctx {
+	const struct task_struct *task;
 	unsigned long switches;
 	struct brbe_history history;
 };
@@ -95,10 +99,12 @@ static inline bool brbe_records_host(const struct branch_records *cpu, u32 level
 }
 
 void brbe_buffer_reset(struct branch_records *cpu);
-void brbe_buffer_read(struct branch_records *cpu);
 void brbe_buffer_restart(struct branch_records *cpu);
-void brbe_buffer_continue(struct branch_records *cpu, u32 filter);
-void brbe_buffer_park(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx);
-void brbe_buffer_follow_events(struct branch_records *cpu);
+void brbe_buffer_set_aside(struct branch_records *cpu);
+void brbe_buffer_take_up(struct branch_records *cpu);
+
+bool brbe_update(struct pmu_hw_events *cpuc);
+void brbe_sched_task(struct pmu_hw_events *cpuc, struct arm_pmu_task_ctx *task_ctx,
+		     struct task_struct *task, bool sched_in);
 
 #endif /* __ARM_BRBE_BUFFER_H */

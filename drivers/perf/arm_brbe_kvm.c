@@ -7,7 +7,7 @@
  * history is therefore put aside for that time, and joined to what follows.
  */
 
-#include <linux/kvm_host.h>
+#include <asm/brbe_vcpu.h>
 
 #include "arm_brbe_buffer.h"
 
@@ -48,40 +48,43 @@ unsigned int brbe_guest_size(void)
 	return READ_ONCE(settled);
 }
 
-static void brbe_park_current(struct branch_records *cpu)
-{
-	struct arm_pmu_task_ctx *task_ctx = NULL;
-	int idx;
-
-	for_each_set_bit(idx, cpu->cpuc->branch_mask, ARMPMU_MAX_HWEVENTS)
-		task_ctx = cpu->cpuc->events[idx]->pmu_ctx->task_ctx_data ?: task_ctx;
-
-	brbe_buffer_park(cpu, task_ctx);
-}
-
 /**
  * brbe_vcpu_load() - tell perf that a vCPU is loaded and does not use the buffer
+ * @recordable: whether the guest can be run with the value that is returned
  *
  * It may be called again, when the scheduled events have changed.
  *
  * Return: the BRBCR_EL1 that the guest is to run with. Under VHE it is in place.
  */
-u64 brbe_vcpu_load(void)
+u64 brbe_vcpu_load(bool recordable)
 {
 	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
 
 	guard(brbe)();
 
-	cpu->vcpu_loaded = true;
-	if (!cpu->guest_filter)
+	cpu->vcpu_loaded = recordable;
+	if (!recordable || !cpu->guest_filter)
 		return BRBCR_ELx_NEUTRAL;
 
 	if (!(cpu->filter & BRBE_GUEST)) {
-		brbe_park_current(cpu);
-		brbe_buffer_follow_events(cpu);
+		brbe_buffer_set_aside(cpu);
+		brbe_buffer_take_up(cpu);
 	}
 
 	return brbe_filter_brbcr(cpu->filter);
+}
+
+/**
+ * brbe_vcpu_pc_moved() - tell perf of a change of the guest's PC with no record
+ */
+void brbe_vcpu_pc_moved(void)
+{
+	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
+
+	guard(brbe)();
+
+	if (cpu->filter & BRBE_GUEST)
+		brbe_buffer_restart(cpu);
 }
 
 /**
@@ -105,7 +108,7 @@ bool brbe_vcpu_take(const struct brbe_record *saved_copy, bool *intact)
 	guard(brbe)();
 
 	if (cpu->filter)
-		brbe_park_current(cpu);
+		brbe_buffer_set_aside(cpu);
 
 	__this_cpu_write(brbe_owner, BRBE_OWNER_VCPU);
 	cpu->cpuc->branch_active = true;
@@ -133,5 +136,5 @@ void brbe_vcpu_put(const struct brbe_record *saved_copy)
 		return;
 	}
 
-	brbe_buffer_follow_events(cpu);
+	brbe_buffer_take_up(cpu);
 }

@@ -23,7 +23,7 @@ static u32 brbe_sample_classes(u64 sample_type)
 	u32 classes = 0;
 
 	if (sample_type & PERF_SAMPLE_BRANCH_ANY)
-		classes |= BRBE_BRANCHES | BRBE_EXCEPTION | BRBE_ERET;
+		classes |= BRBE_BRANCHES | BRBE_TRANSITIONS;
 	if (sample_type & PERF_SAMPLE_BRANCH_ANY_CALL)
 		classes |= BRBE_DIRCALL | BRBE_INDCALL | BRBE_EXCEPTION;
 	if (sample_type & PERF_SAMPLE_BRANCH_ANY_RETURN)
@@ -75,40 +75,6 @@ int brbe_attr_filter(const struct perf_event_attr *attr, bool kernel_is_hyp)
 
 	/* Every exception and every return has one end in the kernel. */
 	return filter & BRBE_USER ? brbe_filter_user_part(filter) : 0;
-}
-
-/**
- * brbe_filter_brbcr() - find the BRBCR_ELx value for a filter
- * @filter: what to record
- *
- * Return: the value for the register of the level at which the kernel runs.
- */
-u64 brbe_filter_brbcr(u32 filter)
-{
-	u64 brbcr = BRBCR_ELx_NEUTRAL | BRBCR_ELx_FZP |
-		    SYS_FIELD_PREP_ENUM(BRBCR_ELx, TS, VIRTUAL);
-
-	if (filter & BRBE_USER)
-		brbcr |= BRBCR_ELx_E0BRE;
-	if (filter & BRBE_KERNEL)
-		brbcr |= BRBCR_ELx_ExBRE;
-	if (filter & BRBE_EXCEPTION)
-		brbcr |= BRBCR_ELx_EXCEPTION;
-	if (filter & BRBE_ERET)
-		brbcr |= BRBCR_ELx_ERTN;
-
-	return brbcr;
-}
-
-/**
- * brbe_filter_brbfcr() - find the BRBFCR_EL1 value for a filter
- * @filter: what to record
- *
- * Return: the value, not paused and with the first bank selected.
- */
-u64 brbe_filter_brbfcr(u32 filter)
-{
-	return (filter & BRBE_BRANCHES) << BRBFCR_EL1_DIRECT_SHIFT;
 }
 
 static bool brbe_is_seam(const struct brbe_record *record)
@@ -379,7 +345,7 @@ static u64 brbe_visible_ends(const struct brbe_record *record, u32 filter)
 	u32 class = brbe_type(record->info)->class;
 	u64 ends = record->info & BRBINFx_EL1_VALID;
 
-	if (likely(!(class & filter & (BRBE_EXCEPTION | BRBE_ERET))))
+	if (likely(!(class & filter & BRBE_TRANSITIONS)))
 		return 0;
 
 	if (class == BRBE_EXCEPTION && (s64)record->source >= 0 && !(filter & BRBE_USER))
@@ -420,22 +386,19 @@ static const struct brbe_record *brbe_add_branches(struct brbe_builder *b,
 						   const struct brbe_record *end)
 {
 	union brbe_entry *entry = b->next;
-	union brbe_entry *last = entry + min(end - record, b->end - entry) - 1;
+	union brbe_entry *stop = entry + min(end - record, b->end - entry);
 	u64 branch_map = b->branch_map, fields = b->fields;
 	u64 info = record->info;
 
-	for (;; entry++, record++) {
-		brbe_decode(entry, record, info, fields);
-		if (entry == last)
+	do {
+		brbe_decode(entry++, record++, info, fields);
+		if (unlikely(entry == stop))
 			break;
+		info = record->info;
+	} while (likely(brbe_in_map(branch_map, info)));
 
-		info = record[1].info;
-		if (!brbe_in_map(branch_map, info))
-			break;
-	}
-
-	b->next = entry + 1;
-	return record;
+	b->next = entry;
+	return record - 1;
 }
 
 /* Add the next @nr records. Return false if the stack ends among them. */

@@ -15,7 +15,7 @@
 /*
  * A filter says which branches an event wants, or which the hardware records:
  * those of any of its classes at any of its levels. The union of two filters
- * is their bitwise OR. The first six classes are in BRBFCR_EL1's order.
+ * is their bitwise OR. Each group of bits is in the order of the registers.
  */
 #define BRBE_DIRECT	BIT(0)
 #define BRBE_INDIRECT	BIT(1)
@@ -26,9 +26,11 @@
 #define BRBE_BRANCHES	GENMASK(5, 0)
 #define BRBE_ERET	BIT(6)
 #define BRBE_EXCEPTION	BIT(7)
+#define BRBE_TRANSITIONS	(BRBE_ERET | BRBE_EXCEPTION)
 
 #define BRBE_USER	BIT(8)
 #define BRBE_KERNEL	BIT(9)
+#define BRBE_LEVELS	(BRBE_USER | BRBE_KERNEL)
 /* The levels are those of a KVM guest, and not the host's. */
 #define BRBE_GUEST	BIT(10)
 
@@ -44,8 +46,22 @@ static inline u32 brbe_filter_user_part(u32 filter)
 }
 
 int brbe_attr_filter(const struct perf_event_attr *attr, bool kernel_is_hyp);
-u64 brbe_filter_brbcr(u32 filter);
-u64 brbe_filter_brbfcr(u32 filter);
+
+/* The BRBCR_ELx that records @filter, for the level at which the kernel runs. */
+static inline u64 brbe_filter_brbcr(u32 filter)
+{
+	return FIELD_PREP(BRBCR_ELx_ENABLES, FIELD_GET(BRBE_LEVELS, filter)) |
+	       FIELD_PREP(BRBCR_ELx_ERTN | BRBCR_ELx_EXCEPTION,
+			  FIELD_GET(BRBE_TRANSITIONS, filter)) |
+	       SYS_FIELD_PREP_ENUM(BRBCR_ELx, TS, VIRTUAL) |
+	       BRBCR_ELx_FZP | BRBCR_ELx_NEUTRAL;
+}
+
+/* The BRBFCR_EL1 that records @filter, not paused and at the first bank. */
+static inline u64 brbe_filter_brbfcr(u32 filter)
+{
+	return (filter & BRBE_BRANCHES) << BRBFCR_EL1_DIRECT_SHIFT;
+}
 
 /*
  * A seam is a record that the driver injects where the run of records is

@@ -6,6 +6,7 @@
 
 #include <linux/kvm_host.h>
 
+#include <asm/brbe_vcpu.h>
 #include <asm/kvm_emulate.h>
 
 static bool guest_brbe __ro_after_init = true;
@@ -28,7 +29,7 @@ early_param("kvm-arm.brbe", early_kvm_brbe_cfg);
 unsigned int kvm_brbe_size(const struct kvm_vcpu *vcpu)
 {
 	if (!guest_brbe || !kvm_vcpu_has_pmu(vcpu) || vcpu_has_nv(vcpu) ||
-	    is_protected_kvm_enabled() || !cpus_have_final_cap(ARM64_HAS_FGT))
+	    is_protected_kvm_enabled())
 		return 0;
 
 	return brbe_guest_size();

@@ -11,6 +11,7 @@
 #include <linux/perf/arm_pmuv3.h>
 
 #include <asm/brbe_owner.h>
+#include <asm/brbe_vcpu.h>
 #include <asm/kvm_emulate.h>
 
 #define BRBE_TYPE_BIT(name)	BIT_ULL(BRBINFx_EL1_TYPE_##name)
@@ -189,7 +190,7 @@ static void freeze(struct kvm_brbe *brbe, u64 timestamp)
 /*
  * Any physical overflow freezes a guest that has FZP set. If one of its own
  * counters has overflowed, that stands. If not, the guest has missed branches
- * through no act of its own, and the architecture lets the buffer be emptied.
+ * through no act of its own, and a buffer that misses one must be emptied.
  */
 static void settle_freeze(struct kvm_vcpu *vcpu)
 {
@@ -240,7 +241,7 @@ void kvm_brbe_sync(struct kvm_vcpu *vcpu)
 		u64 brbcr;
 
 		brbe->state = KVM_BRBE_WATCHED;
-		brbcr = brbe_vcpu_load();
+		brbcr = brbe_vcpu_load(!is_protected_kvm_enabled());
 		if (!has_vhe())
 			set_guest_brbcr(vcpu, brbcr);
 	} else if (brbe->state == KVM_BRBE_WATCHED) {
@@ -338,10 +339,14 @@ void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu)
 {
 	struct kvm_brbe *brbe = &vcpu->arch.brbe;
 
-	if (!(brbe->brbcr & BRBCR_ELx_EXCEPTION) || !(brbe->brbcr & BRBCR_ELx_ENABLES))
-		return;
-
 	guard(preempt)();
+
+	if (brbe->state == KVM_BRBE_WATCHED)
+		brbe_vcpu_pc_moved();
+
+	if (!(brbe->brbcr & BRBCR_ELx_EXCEPTION) ||
+	    !(brbe->brbcr & (vcpu_mode_priv(vcpu) ? BRBCR_ELx_ExBRE : BRBCR_ELx_ENABLES)))
+		return;
 
 	if (brbe->state == KVM_BRBE_OWNED)
 		settle_freeze(vcpu);

@@ -32,6 +32,9 @@ struct brbe_record {
 	u64 target;
 };
 
+/* Set by arm64.nobrbe */
+extern struct arm64_ftr_override id_aa64dfr0_override;
+
 unsigned int brbe_read_banks(struct brbe_record *records, unsigned int size,
 			     u64 brbfcr);
 

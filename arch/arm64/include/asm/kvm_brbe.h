@@ -30,8 +30,8 @@ enum kvm_brbe_state {
  * @nvhe_brbcr: without VHE, the BRBCR_EL1 of whoever is not running: the
  *	hypervisor exchanges the two on entry and on exit
  * @brbcr: BRBCR_EL1. Writes trap, so this is never out of date.
- * @brbfcr: BRBFCR_EL1. Nor is this, but that the hardware may have been frozen:
- *	PAUSED is set here only if the guest itself has paused or frozen it.
+ * @brbfcr: BRBFCR_EL1. Writes trap, but the hardware may also set PAUSED. It is
+ *	set here only if the guest itself has paused or frozen the buffer.
  * @brbts: BRBTS_EL1
  * @inj: the three injection registers
  * @nr_used: the records from this one on are all zero
@@ -61,12 +61,6 @@ static __always_inline void __kvm_brbe_untrap(void)
 }
 
 #ifdef CONFIG_KVM_ARM_BRBE
-/* From the driver */
-unsigned int brbe_guest_size(void);
-u64 brbe_vcpu_load(void);
-bool brbe_vcpu_take(const struct brbe_record *saved_copy, bool *intact);
-void brbe_vcpu_put(const struct brbe_record *saved_copy);
-
 unsigned int kvm_brbe_size(const struct kvm_vcpu *vcpu);
 void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu);
 #else
