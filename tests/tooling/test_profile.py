@@ -81,7 +81,7 @@ def test_symbols_of_the_program_its_library_and_debians(folder):
     done = script(folder, "--libraries", "../libs", "../bin/my prog", "../data/in put")
     assert done.returncode == 3, done.stderr
     assert len(re.findall(r"step\+0x\w+/main", branches(folder / "work/perf.data"))) > 100
-    listed = capture([BUILD / "bin/perf", "buildid-list"], folder / "work")
+    listed = capture([BUILD / "bin/perf", "buildid-list", "-i", folder / "work/perf.data"])
     (libc,) = re.findall(r"^\w+ (.*/libc\.so\.6)$", listed, re.MULTILINE)
     assert "AArch64" in capture(["readelf", "--file-header", libc])
 
