@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
 CONFIG_ARM_VIRT=y
 CONFIG_VIRTIO_MMIO=y
 CONFIG_VIRTIO_PCI=y
