@@ -47,7 +47,7 @@ BOOTS = [
     Boot("lazy_sync", "brbe-lazy-sync=on"),
     Boot("drop_inject", "brbe-drop-inject=on"),
     Boot("boot", as_kernel=True, smp=2),
-    Boot("boot", machine=EL2, as_kernel=True, smp=2),
+    Boot("boot", machine=EL2, as_kernel=True, smp=3),
     Boot("keep_state", machine=EL2, as_kernel=True),
     Boot("lose_state", "brbe-lose-state=on", machine=EL2, as_kernel=True),
     Boot("unlike", "brbe-records-per-cpu=64:8:0:32", 16, machine=EL2, as_kernel=True, smp=5),
