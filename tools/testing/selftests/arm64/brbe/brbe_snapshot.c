@@ -79,7 +79,7 @@ struct reach {
 };
 
 /* An interrupt may come at any point, so this reports the best of many tries. */
-static struct reach measure(const struct probe *probe, struct range probed, int program)
+static struct reach measure(struct range probed, const struct probe *probe, int program)
 {
 	struct event *recorder = open_recorder(BR_ANY | KERNEL);
 	uint64_t records = machine.pmu.records, own = records;
@@ -88,10 +88,9 @@ static struct reach measure(const struct probe *probe, struct range probed, int 
 	struct sample sample;
 
 	expect(probe->link >= 0, "cannot attach the probe: %m");
-	while (probe_next(probe, &snapshot))
-		;
 	for (int i = 0; i < SNAPSHOTS; i++)
 		program ? program_run(program) : (void)getppid();
+	close(probe->link);
 
 	while (probe_next(probe, &snapshot)) {
 		uint64_t shown = 0;
@@ -128,23 +127,24 @@ static void expect_little_waste(struct reach reach)
 
 static void from_tracepoint(uint64_t unused)
 {
+	struct range probed = kernel_function("syscall_trace_enter");
 	struct probe probe = probe_tracepoint("sys_enter");
 
-	expect_little_waste(measure(&probe, kernel_function("syscall_trace_enter"), 0));
+	expect_little_waste(measure(probed, &probe, 0));
 }
 
 static void from_fexit(uint64_t unused)
 {
 	struct probe probe = probe_fexit(PROBED);
 
-	expect_little_waste(measure(&probe, kernel_function(PROBED), 0));
+	expect_little_waste(measure(kernel_function(PROBED), &probe, 0));
 }
 
 static void from_fexit_of_program(uint64_t unused)
 {
 	int program = looping_program(MAX_RECORDS);
 	struct probe probe = probe_fexit_of_program(program);
-	struct reach reach = measure(&probe, program_code(program), program);
+	struct reach reach = measure(program_code(program), &probe, program);
 
 	expect_little_waste(reach);
 	expect(reach.wasted + reach.shown == machine.pmu.records,
@@ -155,7 +155,7 @@ static void from_fexit_of_program(uint64_t unused)
 static void from_kprobe(uint64_t on_return)
 {
 	struct probe probe = probe_kprobe(PROBED, on_return);
-	struct reach reach = measure(&probe, kernel_function(PROBED), 0);
+	struct reach reach = measure(kernel_function(PROBED), &probe, 0);
 
 	expect(reach.shown || machine.pmu.records < MAX_RECORDS, "none reached " PROBED "()");
 }
@@ -281,28 +281,41 @@ static void expect_snapshots_of(const struct probe *probe, pid_t pid)
 	expect(nr >= SNAPSHOTS, "only %u snapshots of the walk", nr);
 }
 
-static void user_history_kept(uint64_t with_recorder)
+static void user_history_kept(uint64_t unused)
 {
 	struct walk *walk = walk_new(1);
-	struct probe probe;
-	pid_t pid;
+	struct probe probe = probed_walk(walk, call_sleep(walk, 20));
+	pid_t pid = task_walking(walk);
 
-	walk_add(walk, call_sleep(walk, 20), CALL(getppid));
-	pid = task_walking(walk);
-	probe = probe_kprobe(PROBED, false);
-	if (with_recorder)
-		open_recorder(BR_ANY_RET | KERNEL);
 	expect_full(event_open(.branches = BR_ANY | USER, .pid = pid, .period = PERIOD_ANY));
 	expect_snapshots_of(&probe, pid);
 }
 
-static struct range program;
+/*
+ * The kernel's branches now share the buffer, so the stacks cannot be full. But
+ * they are of a class that it seldom takes, and a snapshot must cut no stack.
+ */
+static void user_history_kept_beside_tracer(uint64_t unused)
+{
+	struct walk *walk = walk_new(8);
+	struct probe probe = probed_walk(walk, NO_CALL);
+	pid_t pid = task_walking(walk);
+	struct event *user = event_open(.branches = BR_IND_JUMP | USER, .pid = pid);
+	const struct tally *tally = &user->tally;
+
+	open_recorder(BR_IND_JUMP | KERNEL);
+	collect(&tally->warm, 2 * SNAPSHOTS, "stacks of a walk");
+	note("%lu entries in a stack, on average", tally->warm_entries / tally->warm);
+	expect(tally->warm_entries >= tally->warm * machine.pmu.records / 2, "too few");
+	expect_snapshots_of(&probe, pid);
+}
+
+static struct range program, helper;
 static uint64_t stacks_after_snapshot;
 
 /* The helper's own branches were not recorded, so its call must be out of reach. */
 static void reject_whole_snapshot(const struct sample *sample)
 {
-	struct range helper = kernel_function("brbe_snapshot");
 	bool returned = false;
 
 	for (uint64_t i = 0; i < sample->nr; i++) {
@@ -319,9 +332,10 @@ static void no_hidden_gap(uint64_t branches)
 {
 	struct walk *walk = walk_new(1);
 
+	helper = kernel_function("brbe_snapshot");
 	program = probed_walk(walk, NO_CALL).code;
 	event_open(.branches = branches, .counted = COUNT_KERNEL, .pid = task_walking(walk),
-		   .period = 1009, .inspect = reject_whole_snapshot);
+		   .period = 10007, .inspect = reject_whole_snapshot);
 	collect(&stacks_after_snapshot, SNAPSHOTS, "stacks that follow a snapshot");
 }
 
@@ -441,8 +455,8 @@ static const struct test tests[] = {
 	{ "filter_user", follows_filter, BR_ANY | USER },
 	{ "filter_returns", follows_filter, BR_ANY_RET | KERNEL },
 	{ "filter_both_levels", follows_filter, BR_ANY | USER | KERNEL },
-	{ "user_history_kept", user_history_kept, false },
-	{ "user_history_kept_beside_tracer", user_history_kept, true },
+	{ "user_history_kept", user_history_kept },
+	{ "user_history_kept_beside_tracer", user_history_kept_beside_tracer },
 	{ "no_hidden_gap", no_hidden_gap, BR_ANY | KERNEL },
 	{ "no_hidden_gap_both_levels", no_hidden_gap, BR_ANY | USER | KERNEL },
 	{ "guest_unrecorded", beside_guest, FOR_NOBODY },

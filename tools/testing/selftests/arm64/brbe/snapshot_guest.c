@@ -17,6 +17,7 @@
 /* x0 says whether to record. Address 0 is not memory, so a store there exits. */
 asm(".pushsection .rodata\n"
 "	.balign	4\n"
+"	.global	guest_code, guest_code_end\n"
 "guest_code:\n"
 "	cbz	x0, 1f\n"
 "	mov	x1, #1 << 22\n"		/* conditional branches */

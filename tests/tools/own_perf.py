@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The series' perf: its shell tests, and what the series mends in it.
+
+Each mend is checked on Debian's perf too, where it must fail.
+"""
+import re
+import shutil
+import struct
+from collections.abc import Callable
+from functools import cache, partial
+
+from brbe.paths import BUILD
+from brbe.steps import Failure
+from brbe.vm import Machine
+from recipes import cook, expect, find
+from reports import function, parse
+
+FOLDER = BUILD / "tools/mends"
+PERFS = {"ours": "./perf", "debian": "/usr/bin/perf"}
+RECORDINGS = {
+    "exceptions": "-e cycles -j any_call,u,k,save_type,priv -- ./perf test -w brtypes 300 yes",
+    "calls": "-e cycles:u -j any,u,save_type -- ./perf bench syscall basic --loop 20000",
+}
+REPORTS = {
+    "statistics": "report -i exceptions.data --stdio --sort dso",
+    "dump": "script -i exceptions.data -D",
+    "native": "script -i exceptions.data -F brstack",
+    "foreign": "script -i foreign.data -F brstack",
+    "entries": "script -i calls.data -F brstacksym",
+    "blocks": "report -i calls.data --stdio --total-cycles --objdump=true",
+    "history": "report -i calls.data --stdio --branch-history",
+}
+
+
+def run(script: str) -> None:
+    result = Machine(share=FOLDER).run(["sh", "-ec", script])
+    expect(result.returncode == 0, result.stderr)
+
+
+def header_string(text: bytes) -> bytes:
+    return struct.pack("<I64s", 64, text)
+
+
+@cache
+def make_reports() -> None:
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir()
+    shutil.copy(BUILD / "tools/perf/perf", FOLDER)
+    run("\n".join(f"./perf record -N -c 10007 -o {name}.data {options}"
+                  for name, options in RECORDINGS.items()))
+    (FOLDER / "foreign.data").write_bytes((FOLDER / "exceptions.data").read_bytes().replace(
+        header_string(b"aarch64"), header_string(b"x86_64")))
+    run("\n".join(f"{perf} {options} >{whose}-{name}.txt"
+                  for whose, perf in PERFS.items() for name, options in REPORTS.items()))
+
+
+Reader = Callable[[str], str]
+
+
+def read(whose: str, name: str) -> str:
+    return (FOLDER / f"{whose}-{name}.txt").read_text(errors="replace")
+
+
+def type_names(report: Reader) -> None:
+    expect("/ARM64_DEBUG_INST/" in report("native"), "a breakpoint lacks its arm64 name")
+    expect("/ARCH_4/" in report("foreign"), "another architecture's type has an arm64 name")
+
+
+def statistics(report: Reader) -> None:
+    shares = dict(re.findall(r"^ *(?!CROSS_|COND_)([A-Z0-9_]+): +([\d.]+)%$", report("statistics"),
+                             re.MULTILINE))
+    total = sum(map(float, shares.values()))
+    expect("FAULT_DATA" in shares and abs(total - 100) <= 0.05 * len(shares),
+           f"the types add up to {total:.1f}%")
+
+
+def privilege(report: Reader) -> None:
+    find(r"^\.\.\.\.\. .* (SYSCALL +PRIV_KERNEL)$", report("dump"))
+
+
+def cycles(report: Reader) -> None:
+    """The recording must have stacks whose newest entry has no count."""
+    wanted = sum(entry.cycles for entry in parse(report("entries"))
+                 if function(entry.source) != "[unknown]")
+    counted = sum(float(number) * {"": 1, "K": 1e3, "M": 1e6}[unit] for number, unit
+                  in re.findall(r"^ +[\d.]+% +([\d.]+)([KM]?) ", report("blocks"), re.MULTILINE))
+    expect(abs(counted / wanted - 1) < 0.02, f"the blocks have {counted:.0f} of {wanted} cycles")
+
+
+def history(report: Reader) -> None:
+    text = report("history")
+    expect("(calltrace)" not in text, "some entries have lost their branch counts")
+    find(r"(bench_syscall_common \S+ \(RET)", text)
+
+
+def mend(check: Callable[[Reader], None]) -> None:
+    make_reports()
+    check(partial(read, "ours"))
+    try:
+        check(partial(read, "debian"))
+    except Failure as fault:
+        print(f"# Debian's perf: {str(fault).splitlines()[0]}")
+    else:
+        raise Failure("Debian's perf passes too, so this shows nothing")
+
+
+def shell_tests() -> None:
+    output = cook("perf's own tests").read("tests.txt")
+    for name in "Check branch stack sampling", "Check Arm BRBE":
+        expect(re.search(rf"{name}.*: Ok$", output, re.MULTILINE), output[-6000:])
+    expect(not re.search(r"(?i)\bskip|\[Failed", output), output[-6000:])
+    print(f"# {output.count('[Passed]')} of perf's checks and {output.count('[Success]')} of ours")
+
+
+CHECKS: dict[str, Callable[[], object]] = {
+    "perf test": shell_tests,
+    **{f"mend: {check.__name__}": partial(mend, check)
+       for check in (type_names, statistics, privilege, cycles, history)},
+}

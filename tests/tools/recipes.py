@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs the shell blocks of docs/recipes.md as they stand."""
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from brbe.apt import Apt
+from brbe.cache import once
+from brbe.paths import BUILD, REPO
+from brbe.steps import Failure, step
+
+
+def expect(condition: object, complaint: str) -> None:
+    if not condition:
+        raise Failure(complaint)
+
+
+def find(pattern: str, text: str) -> str:
+    """The pattern's one group, where it first matches"""
+    found = re.search(pattern, text, re.MULTILINE)
+    if not found:
+        raise Failure(f"nothing matches {pattern} in:\n{text[-2000:]}")
+    return found[1]
+
+
+def block(heading: str) -> str:
+    page = (REPO / "docs/recipes.md").read_text()
+    return find(rf"^## {re.escape(heading)}\n(?:(?!## ).*\n)*?```sh\n((?:.*\n)*?)```", page)
+
+
+def fetch_bzip2(work: Path) -> Path:
+    dsc = Apt(work, "bookworm", sources=True).download_source("bzip2")
+    step("fetch", "unpacking bzip2", ["dpkg-source", "--no-copy", "-x", dsc, "bzip2"], cwd=work)
+    return work / "bzip2"
+
+
+@dataclass(frozen=True)
+class Cooked:
+    folder: Path
+    output: str
+
+    def read(self, name: str) -> str:
+        return (self.folder / name).read_text(errors="replace")
+
+
+def cook(heading: str) -> Cooked:
+    """Follow one recipe in a fresh copy of bzip2's source."""
+    name = "recipe-" + re.sub(r"\W+", "-", heading.lower())
+    folder = BUILD / "tools" / name
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(once("sources/bzip2", fetch_bzip2), folder)
+    return Cooked(folder, step(name, heading,
+                               ["timeout", "-k2", "1200", "bash", "-ec",
+                                block("Set up") + block(heading)],
+                               cwd=folder, env={"BRBE": str(REPO), "DEBUGINFOD_URLS": ""}))

@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Debian's perf makes sense of a profile of bzip2. Each report is held to the raw entries."""
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from brbe.steps import capture
+from recipes import Cooked, cook, expect, find
+
+MNEMONICS = {"COND": r"b\.\w+|[ct]bn?z", "UNCOND": "b", "IND": "br", "CALL": "bl",
+             "IND_CALL": "blr", "RET": "ret"}
+
+
+class Entry(NamedTuple):
+    source: str
+    target: str
+    prediction: str
+    cycles: int
+    type: str
+
+
+def parse(text: str) -> list[Entry]:
+    return [Entry(fields[0], fields[1], fields[2], int(fields[5]), fields[6])
+            for word in text.split() for fields in [word.split("/")]]
+
+
+def function(place: str) -> str:
+    return place.partition("+")[0]
+
+
+@cache
+def cooked() -> Cooked:
+    return cook("Read a profile")
+
+
+@cache
+def entries() -> list[Entry]:
+    return parse(cooked().read("symbols.txt"))
+
+
+def expect_share(what: str, reported: float, part: int, whole: int) -> None:
+    expect(part and abs(reported - 100 * part / whole) < 1,
+           f"{what}: {reported:.2f}% in the report, but {part} of {whole} in the entries")
+
+
+def script() -> None:
+    raw = parse(cooked().read("addresses.txt"))
+    expect(len(raw) > 10_000 and [e[2:] for e in raw] == [e[2:] for e in entries()],
+           "brstack and brstacksym disagree")
+    listing = capture(["aarch64-linux-gnu-objdump", "-d", "--prefix-addresses", "-j.text", "bzip2"],
+                      cooked().folder)
+    code = {f"{name}+{int(offset or '0', 16):#x}": mnemonic for name, offset, mnemonic
+            in re.findall(r"^\w+ <([^+>]+)(?:\+(\w+))?> (\S+)", listing, re.MULTILINE)}
+    own = [entry for entry in entries() if entry.source in code]
+    expect(len(own) > 0.9 * len(raw), f"only {len(own)} of {len(raw)} entries are bzip2's")
+    for entry in own:
+        expect(re.fullmatch(MNEMONICS[entry.type], code[entry.source]),
+               f"{entry} is from a {code[entry.source]}")
+
+
+def branch_stack() -> None:
+    rows = re.findall(r"([\d.]+)%.*\[\.\] (\S+) +\[\.\] (\S+)", cooked().read("branches.txt"))
+    pairs = Counter((function(entry.source), function(entry.target)) for entry in entries())
+    for pair, count in pairs.most_common(3):
+        expect_share(f"{pair}", sum(float(row[0]) for row in rows if row[1:] == pair),
+                     count, len(entries()))
+
+
+def mispredict() -> None:
+    for column, flag in ("Y", "M"), ("N", "P"):
+        reported = find(rf"([\d.]+)% +{column}\b", cooked().read("mispredicts.txt"))
+        expect_share(column, float(reported),
+                     sum(entry.prediction == flag for entry in entries()), len(entries()))
+
+
+def total_cycles() -> None:
+    rows = re.findall(r"^ +([\d.]+)% .*\[(\w+\.c):\d+ -> ", cooked().read("blocks.txt"),
+                      re.MULTILINE)
+    in_compress_c = ("BZ2_compressBlock", "generateMTFValues")
+    expect_share("compress.c", sum(float(share) for share, file in rows if file == "compress.c"),
+                 sum(entry.cycles for entry in entries() if function(entry.source) in in_compress_c),
+                 sum(entry.cycles for entry in entries()))
+
+
+def branch_history() -> None:
+    text = cooked().read("history.txt")
+    for line in (r"mainGtU blocksort.c:\d+ \(CALL", r"mainSort blocksort.c:\d+ \(RET",
+                 r"mainSort blocksort.c:\d+ \(cycles:[1-9]", r"\(COND_BWD.* predicted:[1-9]"):
+        find(f"({line})", text)
+
+
+def annotate() -> None:
+    lines = re.findall(r"^ +[\d.]+ : +\w+: +(\S+).*# -[\d.]+% \(p:[\d.]+%\)",
+                       cooked().read("annotated.txt"), re.MULTILINE)
+    expect(len(lines) > 10, "few instructions are marked as taken branches")
+    for mnemonic in lines:
+        expect(re.fullmatch("|".join(MNEMONICS.values()), mnemonic), f"{mnemonic} is marked taken")
+
+
+CHECKS: dict[str, Callable[[], object]] = {
+    "perf script": script,
+    "perf report --branch-stack": branch_stack,
+    "perf report --sort mispredict": mispredict,
+    "perf report --total-cycles": total_cycles,
+    "perf report --branch-history": branch_history,
+    "perf annotate": annotate,
+}
