@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Profiles a program in a KVM guest that is saved and restored meanwhile."""
+import shutil
+
+import migration
+import nested
+from brbe.paths import BUILD
+from brbe.steps import exit_with, say
+from brbe.vm import Machine
+
+
+def main() -> None:
+    kept = BUILD / "demo-kvm.data"
+    say("[demo-kvm] booting Linux on an emulated CPU with BRBE")
+    with nested.share() as folder:
+        nested.run(Machine(), folder, migration.SCRIPT, echo=True)
+        shutil.copy(folder / "saved.data", kept)
+        print(migration.check(folder))
+    say(f"[demo-kvm] This comes from an emulator. The guest's perf.data is {kept}.")
+
+
+if __name__ == "__main__":
+    exit_with(main)

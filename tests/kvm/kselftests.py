@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs KVM's selftests on the emulator: kselftests.py quick|full|flavours [MACHINE-PATTERN]"""
+import re
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+from functools import cache, partial
+
+from brbe import tap
+from brbe.paths import BUILD
+from brbe.steps import Failure, exit_with, tail
+from brbe.vm import Machine
+from ring import expect
+
+MACHINE = Machine(share=BUILD / "kvm", smp=2, skip_idle=True)
+# The interrupt is late enough to tell a freeze by the hardware from one by KVM.
+AWKWARD = ("brbe-freeze-skid=3,brbe-irq-delay=4000,brbe-record-isb=on,brbe-lazy-sync=on,"
+           "brbe-drop-inject=on,brbe-lose-state=on")
+PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
+NOT_OFFERED = "KVM does not offer BRBE"
+NO_STACKS = "The host has no branch stacks"
+
+
+@dataclass(frozen=True)
+class Program:
+    """A command that must pass, but for the tests that must skip, and for these reasons."""
+    command: str
+    skips: tuple[str, ...] = ()
+
+    def judge(self, output: str, status: int) -> None:
+        skips = tuple(re.findall(r"^1\.\.0 # SKIP - (.*)", output, re.MULTILINE))
+        expect(skips == self.skips, f"these skipped: {skips}\n{tail(output)}")
+        if status == 4 and "TAP version" not in output and skips:
+            return
+        reasons = re.findall(r"^(?:not ok|  \S|# .*Expected).*", output, re.MULTILINE)
+        expect(status == 0, "\n".join([f"exit status {status}", *reasons]))
+        expect("There are" not in output, f"the list of registers is not the blessed one\n{output}")
+        if "TAP version" in output:
+            _, failed = tap.judge(re.sub(r"^1\.\.0 .*", "", output, flags=re.MULTILINE))
+            expect(len(failed) == len(skips), "\n".join(failed))
+
+
+# That test's own injections are unpredictable; see guest_junk_is_not_repeated().
+REGS = Program("brbe_regs -T guest_injects_junk")
+TREE = (Program("set_id_regs"), Program("get-reg-list --config=vregs"),
+        Program("get-reg-list --config=vregs+pmu"), Program("vpmu_counter_access"))
+OFFERED = (Program("brbe_state"), REGS, Program("brbe_freeze"), Program("brbe_hidden"),
+           Program("brbe_profile"))
+NO_GUEST_BRBE = (Program("brbe_regs", (NOT_OFFERED,)), *TREE[:3])
+HOST_ONLY = (*NO_GUEST_BRBE, Program("brbe_hidden"),
+             Program("brbe_profile -T cpu", (NOT_OFFERED,) * 2))
+NEITHER = (*NO_GUEST_BRBE, Program("brbe_hidden", (NO_STACKS,)),
+           Program("brbe_profile", (NO_STACKS,)))
+NO_FGT = (*NO_GUEST_BRBE, Program("brbe_profile", (NO_STACKS,)),
+          Program("brbe_hidden", ("Nothing can be trapped without FEAT_FGT",) * 3 + (NO_STACKS,)))
+
+Runs = Iterator[tuple[str, Machine, tuple[Program, ...]]]
+
+
+def quick() -> Runs:
+    yield "vhe-64", MACHINE, OFFERED + TREE
+    yield "nvhe-64-awkward", replace(MACHINE, mode="nvhe", cpu=AWKWARD), OFFERED
+    yield "vhe-8-v1", replace(MACHINE, cpu="brbe-records=8,brbe-version=1"), (REGS, *TREE[:3])
+    yield "protected", replace(MACHINE, mode="protected"), HOST_ONLY
+    yield "vhe-off", replace(MACHINE, append="kvm-arm.brbe=off"), HOST_ONLY
+    yield "vhe-no-fgt", replace(MACHINE, cpu="brbe-fgt=off"), NO_FGT
+
+
+def full() -> Runs:
+    yield "nvhe-64", replace(MACHINE, mode="nvhe"), OFFERED + TREE
+    yield "vhe-64-awkward-nmi", replace(MACHINE, cpu=AWKWARD, append=PSEUDO_NMI), OFFERED
+    yield "vhe-32", replace(MACHINE, cpu="brbe-records=32"), OFFERED
+    yield ("nvhe-16-v1-nmi", replace(MACHINE, mode="nvhe", append=PSEUDO_NMI,
+                                     cpu="brbe-records=16,brbe-version=1"), OFFERED)
+    yield "nvhe-off", replace(MACHINE, mode="nvhe", append="kvm-arm.brbe=off"), HOST_ONLY
+    yield "nvhe-no-fgt", replace(MACHINE, mode="nvhe", cpu="brbe-fgt=off"), NO_FGT
+    yield "vhe-unlike", replace(MACHINE, cpu="brbe-records-per-cpu=64:32"), HOST_ONLY
+    yield "vhe-no-brbe", replace(MACHINE, cpu="brbe-records=0"), NEITHER
+
+
+def flavours() -> Runs:
+    for mode in "vhe", "nvhe", "protected":
+        yield f"nobrbe-{mode}", replace(MACHINE, mode=mode, kernel=BUILD / "nobrbe/Image"), NEITHER
+
+
+@cache
+def outputs(name: str, machine: Machine, programs: tuple[Program, ...]) -> list[str] | Failure:
+    """Each program's output and then its status, all from one boot."""
+    script = "".join(f"./{program.command} 2>&1; echo @@$?@@; " for program in programs)
+    try:
+        output = machine.run(["sh", "-c", script]).stdout
+    except Failure as error:
+        return error
+    (BUILD / "logs" / f"kvm-{name}.log").write_text(output)
+    return output.split("@@")
+
+
+def check(name: str, machine: Machine, programs: tuple[Program, ...], index: int) -> None:
+    parts = outputs(name, machine, programs)
+    if isinstance(parts, Failure):
+        raise parts
+    programs[index].judge(parts[2 * index], int(parts[2 * index + 1]))
+
+
+def guest_junk_is_not_repeated() -> None:
+    """The model must count the guest's own bad injections, and none by KVM."""
+    log = BUILD / "kvm/junk.log"
+    try:
+        MACHINE.run(["sh", "-c", f"./brbe_regs -t guest_injects_junk >{log.name} 2>&1"])
+        total = "0"
+    except Failure as error:
+        counted = re.search(r"unpredictable: (\d+) in total", str(error))
+        if not counted:
+            raise
+        total = counted[1]
+    output = log.read_text()
+    expect(tap.judge(output) == (1, []), output)
+    expect(f"injects {total} malformed" in output, f"the model counted {total}\n{output}")
+
+
+def main(matrix: str, pattern: str = "*") -> int:
+    checks: dict[str, Callable[[], object]] = {
+        f"{name}: {program.command}": partial(check, name, machine, programs, index)
+        for name, machine, programs in {"quick": quick, "full": full, "flavours": flavours}[matrix]()
+        for index, program in enumerate(programs)}
+    if matrix == "quick":
+        checks["junk: a guest's bad injection is not repeated"] = guest_junk_is_not_repeated
+    chosen = {name: run for name, run in checks.items() if fnmatch(name.split(":")[0], pattern)}
+    if not chosen:
+        sys.exit(f"{pattern} matches none of: {' '.join({name.split(':')[0] for name in checks})}")
+    return tap.run(chosen)
+
+
+if __name__ == "__main__":
+    exit_with(partial(main, *sys.argv[1:]))

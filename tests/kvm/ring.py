@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Judges the branch stacks of ring.S."""
+from brbe.steps import Failure
+from perf_data import Entry, Sample
+
+START = 0x7700000000  # rules.mk links it here, where no other program has code
+CELLS, CELL_LENGTH = 101, 1024
+CELL_BYTES = 4 * (CELL_LENGTH + 1)
+RECORDS = 64
+# The buffer fills between two samples, and at most one branch falls out of it.
+PERIOD = RECORDS * CELL_LENGTH + 63
+
+
+def expect(condition: object, message: str) -> None:
+    if not condition:
+        raise Failure(message)
+
+
+def holds(address: int) -> bool:
+    return START <= address < START + CELLS * CELL_BYTES
+
+
+def cell(address: int) -> int:
+    return (address - START) // CELL_BYTES
+
+
+def _branch_into(number: int) -> tuple[int, int]:
+    return (START + (number - 1) % CELLS * CELL_BYTES + 4 * (CELL_LENGTH - 1),
+            START + number % CELLS * CELL_BYTES)
+
+
+def expect_exact(sample: Sample) -> None:
+    """The stack holds the last branches before the sample, and nothing else."""
+    expect(holds(sample.ip), f"a sample at {sample.ip:#x} is not in the ring")
+    for age, entry in enumerate(sample.entries):
+        source, target = _branch_into(cell(sample.ip) - age)
+        expect((entry.source, entry.target) == (source, target),
+               f"entry {age} at {sample.ip:#x} is {entry.source:#x} -> {entry.target:#x}, "
+               f"and not {source:#x} -> {target:#x}")
+
+
+def expect_exact_and_full(samples: list[Sample]) -> None:
+    for number, sample in enumerate(samples):
+        expect_exact(sample)
+        expect(len(sample.entries) == RECORDS, f"stack {number} has {len(sample.entries)} entries")
+
+
+def touches(entry: Entry) -> bool:
+    return holds(entry.source) or holds(entry.target)

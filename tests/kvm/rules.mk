@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: GPL-2.0
+TESTS += test-kvm test-kvm-guest
+PACKAGES += cpio
+
+KVM_SELFTESTS := tools/testing/selftests/kvm
+KVM_PROGRAMS := $(basename $(subst $(KVM_SELFTESTS)/,,$(wildcard $(KVM_SELFTESTS)/aarch64/*.c))) \
+	aarch64/set_id_regs aarch64/vpmu_counter_access get-reg-list
+
+# The kernel's own makefile builds the few that are run, and knows which are up to date.
+.PHONY: kvm-selftests
+kvm-selftests: headers | packages ## Build KVM's selftests for BRBE in build/kvm
+	@mkdir -p $(OBJ)/kvm/tools build/kvm build/logs
+	@MAKEFLAGS= make -sk -j$$(nproc) -C $(realpath build/linux)/$(KVM_SELFTESTS) \
+		ARCH=arm64 CROSS_COMPILE=$(CROSS_COMPILE) OUTPUT=$(OBJ)/kvm abs_objdir=$(OBJ)/kvm \
+		KHDR_INCLUDES='-isystem $(realpath build/usr)/include' EXTRA_CFLAGS=-Werror \
+		$(addprefix $(OBJ)/kvm/,$(KVM_PROGRAMS)) \
+		>build/logs/kvm-selftests.log 2>&1 || { tail -n 30 build/logs/kvm-selftests.log; false; }
+	@cp -u $(addprefix $(OBJ)/kvm/,$(KVM_PROGRAMS)) build/kvm
+
+build/kvm/ring: tests/kvm/ring.S | packages
+	@mkdir -p $(@D)
+	@$(CROSS_COMPILE)gcc -nostdlib -static -Wl,--build-id=none,-Ttext=0x7700000000 $< -o $@
+
+KVM_PYTHON := PYTHONPATH="$$PYTHONPATH:tests/host" $(PYTHON)
+KVM_GUEST := qemu kernel rootfs build/kvm/ring
+
+.PHONY: demo-kvm test-kvm test-kvm-guest test-kvm-full test-kvm-flavours
+demo-kvm: $(KVM_GUEST) ## Profile in a KVM guest while it is saved and restored
+	@$(KVM_PYTHON) tests/kvm/demo.py
+test-kvm: qemu kernel rootfs kvm-selftests ## Run KVM's selftests on a few kinds of host
+	@$(KVM_PYTHON) tests/kvm/kselftests.py quick
+test-kvm-guest: $(KVM_GUEST) selftests ## Test Linux as a guest of Debian's QEMU, under VHE
+	@$(KVM_PYTHON) tests/kvm/linux_guest.py vhe
+test-kvm-full: $(KVM_GUEST) selftests kvm-selftests ## Do both on the other kinds of host (slow)
+	@$(KVM_PYTHON) tests/kvm/kselftests.py full
+	@$(KVM_PYTHON) tests/kvm/linux_guest.py nvhe
+test-kvm-flavours: kernel-nobrbe kernel-unpatched
+test-kvm-flavours: $(KVM_GUEST) kvm-selftests ## Test hosts without the driver or the series (slow)
+	@$(KVM_PYTHON) tests/kvm/kselftests.py flavours
+	@$(KVM_PYTHON) tests/kvm/other_hosts.py

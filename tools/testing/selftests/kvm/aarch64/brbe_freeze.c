@@ -1,0 +1,548 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The overflow of a guest's event counter freezes its branch record buffer. No
+ * other overflow does, and nothing that the host does leaves a gap in it.
+ */
+#include <linux/sizes.h>
+#include <perf/arm_pmuv3.h>
+
+#include "kselftest_harness.h"
+#include "brbe.h"
+#include "brbe_perf.h"
+
+#define BRBCR_FREEZING		(BRBCR_RECORDING | BRBCR_ELx_FZP)
+#define EVENT_COUNTER		BIT(0)
+#define CYCLE_COUNTER		BIT(31)
+
+/* The counter overflows at about the first of these steps. */
+#define OVERFLOW_STEP		256
+#define LAST_STEP		800
+#define FEW_STEPS		5
+
+static bool guest_paused(void)
+{
+	isb();
+	return read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED;
+}
+
+static void guest_count(u64 event, u32 start)
+{
+	write_sysreg(event, pmevtyper0_el0);
+	write_sysreg(start, pmevcntr0_el0);
+	write_sysreg(ARMV8_PMU_PMCR_E, pmcr_el0);
+	write_sysreg(EVENT_COUNTER, pmcntenset_el0);
+	isb();
+}
+
+static u32 guest_stop_counting(void)
+{
+	write_sysreg(-1, pmcntenclr_el0);
+	isb();
+	return read_sysreg(pmevcntr0_el0);
+}
+
+/* KVM resets the PMU's registers to junk. */
+static void guest_reset_pmu(void)
+{
+	guest_stop_counting();
+	write_sysreg(-1, pmintenclr_el1);
+	guest_clear_overflow_flags();
+}
+
+static u64 guest_now(u64 cr)
+{
+	isb();
+	if ((cr & BRBCR_ELx_TS) == BRBCR_TS(VIRTUAL))
+		return read_sysreg(cntvct_el0);
+
+	return read_sysreg(cntpct_el0);
+}
+
+static void guest_assert_frozen_between(u64 start, u64 end)
+{
+	u64 ts = read_sysreg_s(SYS_BRBTS_EL1);
+
+	GUEST_ASSERT(guest_paused());
+	__GUEST_ASSERT(start <= ts && ts <= end,
+		       "Frozen at %lu, which is not from %lu to %lu", ts, start, end);
+}
+
+/* A freeze is a level: it comes back until the flag is cleared. */
+static void guest_thaw(u64 cr)
+{
+	guest_brbe_start(cr);
+	brbe_walk(0, FEW_STEPS);
+	GUEST_ASSERT(guest_paused());
+
+	guest_clear_overflow_flags();
+	GUEST_ASSERT(guest_paused());
+
+	guest_brbe_start(cr);
+	brbe_walk(0, FEW_STEPS);
+	GUEST_ASSERT(!guest_paused());
+	guest_brbe_assert_steps(FEW_STEPS, FEW_STEPS);
+}
+
+static void guest_overflow(u64 cr, u64 event, int slack)
+{
+	struct brbe_state state;
+	u64 start;
+	u32 period;
+	int step;
+
+	guest_reset_pmu();
+
+	/* The first time, the guest takes faults. */
+	brbe_walk(0, LAST_STEP);
+	guest_count(event, 0);
+	brbe_walk(0, OVERFLOW_STEP);
+	period = guest_stop_counting();
+
+	guest_brbe_start(cr);
+	start = guest_now(cr);
+	guest_count(event, -period);
+	brbe_walk(0, LAST_STEP);
+	guest_stop_counting();
+
+	GUEST_ASSERT(read_sysreg(pmovsset_el0) & EVENT_COUNTER);
+	guest_assert_frozen_between(start, guest_now(cr));
+
+	guest_brbe_read(&state);
+	step = brbe_step_of((u64)brbe_trail, state.records[0].source, state.records[0].target);
+	__GUEST_ASSERT(step >= OVERFLOW_STEP - slack && step <= OVERFLOW_STEP + slack,
+		       "Frozen at step %d, and not near step %d", step, OVERFLOW_STEP);
+
+	GUEST_SYNC(0);
+	guest_brbe_assert_steps(step + 1, step + 1);
+	GUEST_ASSERT_EQ(read_sysreg_s(SYS_BRBTS_EL1), state.ts);
+
+	guest_thaw(cr);
+	GUEST_DONE();
+}
+
+/* These overflows have no physical counter behind them. */
+static void guest_virtual_overflow(u64 cr, bool increment)
+{
+	u64 start;
+
+	guest_reset_pmu();
+	guest_count(ARMV8_PMUV3_PERFCTR_SW_INCR, -1);
+	guest_brbe_start(cr);
+	brbe_walk(0, OVERFLOW_STEP);
+
+	start = guest_now(cr);
+	if (increment)
+		write_sysreg(EVENT_COUNTER, pmswinc_el0);
+	else
+		write_sysreg(EVENT_COUNTER, pmovsset_el0);
+	isb();
+	brbe_walk(OVERFLOW_STEP, LAST_STEP);
+
+	guest_assert_frozen_between(start, guest_now(cr));
+	GUEST_SYNC(0);
+	guest_brbe_assert_steps(OVERFLOW_STEP, OVERFLOW_STEP);
+
+	guest_thaw(cr);
+	GUEST_DONE();
+}
+
+FIXTURE(own) {
+	struct kvm_vcpu *vcpu;
+	u64 cr;
+};
+
+FIXTURE_VARIANT(own) {
+	u64 ts;
+};
+
+FIXTURE_VARIANT_ADD(own, virtual_time)		{ BRBCR_ELx_TS_VIRTUAL };
+FIXTURE_VARIANT_ADD(own, guest_physical_time)	{ BRBCR_ELx_TS_GUEST_PHYSICAL };
+FIXTURE_VARIANT_ADD(own, physical_time)		{ BRBCR_ELx_TS_PHYSICAL };
+
+FIXTURE_SETUP(own)
+{
+	/* So that a timestamp from the host's clock shows */
+	struct kvm_arm_counter_offset offset = { .counter_offset = -SZ_4G };
+
+	self->vcpu = brbe_vm_create(NULL);
+	self->cr = (BRBCR_FREEZING & ~BRBCR_ELx_TS) | SYS_FIELD_PREP(BRBCR_ELx, TS, variant->ts);
+	vm_ioctl(self->vcpu->vm, KVM_ARM_SET_COUNTER_OFFSET, &offset);
+}
+
+FIXTURE_TEARDOWN(own)
+{
+	kvm_vm_free(self->vcpu->vm);
+}
+
+static void run_with_one_exit(struct kvm_vcpu *vcpu, void *guest_code)
+{
+	vcpu_arch_set_entry_point(vcpu, guest_code);
+	brbe_run_to(vcpu, UCALL_SYNC);
+	brbe_run_to(vcpu, UCALL_DONE);
+}
+
+TEST_F(own, instructions)
+{
+	vcpu_args_set(self->vcpu, 3, self->cr, ARMV8_PMUV3_PERFCTR_INST_RETIRED, 16);
+	run_with_one_exit(self->vcpu, guest_overflow);
+}
+
+/* The host must not put this event on its cycle counter, which freezes nothing. */
+TEST_F(own, cycles)
+{
+	vcpu_args_set(self->vcpu, 3, self->cr, ARMV8_PMUV3_PERFCTR_CPU_CYCLES, OVERFLOW_STEP / 2);
+	run_with_one_exit(self->vcpu, guest_overflow);
+}
+
+TEST_F(own, software_increment)
+{
+	vcpu_args_set(self->vcpu, 2, self->cr, true);
+	run_with_one_exit(self->vcpu, guest_virtual_overflow);
+}
+
+TEST_F(own, flag_written)
+{
+	vcpu_args_set(self->vcpu, 2, self->cr, false);
+	run_with_one_exit(self->vcpu, guest_virtual_overflow);
+}
+
+static void guest_counts_across_exit(void)
+{
+	guest_reset_pmu();
+	guest_brbe_start(BRBCR_FREEZING);
+	guest_count(ARMV8_PMUV3_PERFCTR_INST_RETIRED, -SZ_64K);
+	brbe_walk(0, OVERFLOW_STEP);
+	GUEST_SYNC(0);
+
+	brbe_walk(OVERFLOW_STEP, LAST_STEP);
+	GUEST_ASSERT(!guest_paused());
+	guest_brbe_assert_steps(LAST_STEP, LAST_STEP);
+
+	brbe_walk(0, SZ_64K);
+	GUEST_ASSERT(guest_paused());
+	GUEST_ASSERT_EQ(read_sysreg(pmovsset_el0), EVENT_COUNTER);
+	GUEST_DONE();
+}
+
+/* The new vCPU must have the old one's overflow flags and counter enables. */
+TEST(counting_guest_is_copied)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_counts_across_exit);
+	struct saved_reg *regs;
+	size_t nr;
+
+	brbe_run_to(vcpu, UCALL_SYNC);
+	vcpu_run_complete_io(vcpu);
+	nr = brbe_save_vcpu(vcpu, &regs);
+
+	vcpu = brbe_vm_recreate(vcpu->vm);
+	brbe_restore_vcpu(vcpu, regs, nr);
+	brbe_run_to(vcpu, UCALL_DONE);
+}
+
+static void guest_overflow_without_fzp(void)
+{
+	guest_reset_pmu();
+	guest_brbe_start(BRBCR_RECORDING);
+	guest_count(ARMV8_PMUV3_PERFCTR_INST_RETIRED, -100);
+	brbe_walk(0, LAST_STEP);
+
+	GUEST_ASSERT(read_sysreg(pmovsset_el0) & EVENT_COUNTER);
+	GUEST_ASSERT(!guest_paused());
+	guest_brbe_assert_steps(LAST_STEP, LAST_STEP);
+
+	/* The flag is still up. */
+	guest_brbe_set_controls(BRBCR_FREEZING, BRBFCR_EL1_INDCALL);
+	GUEST_ASSERT(guest_paused());
+	GUEST_DONE();
+}
+
+TEST(no_freeze_without_fzp)
+{
+	brbe_run_to(brbe_vm_create(guest_overflow_without_fzp), UCALL_DONE);
+}
+
+/* The buffer may have been emptied, but it is running and it hides no gap. */
+static unsigned int guest_assert_unbroken(u64 end)
+{
+	struct brbe_state state;
+
+	guest_brbe_read(&state);
+	__GUEST_ASSERT(brbe_holds_steps(&state, end, brbe_nr_valid(&state)),
+		       "The %u records are not the steps before %lu", brbe_nr_valid(&state), end);
+
+	return brbe_nr_valid(&state);
+}
+
+static void guest_assert_running(u64 step)
+{
+	GUEST_ASSERT(!guest_paused());
+	brbe_walk(step, step + FEW_STEPS);
+	GUEST_ASSERT(guest_assert_unbroken(step + FEW_STEPS) >= FEW_STEPS);
+}
+
+static void guest_cycle_counter_overflow(void)
+{
+	guest_reset_pmu();
+	guest_brbe_start(BRBCR_FREEZING);
+
+	write_sysreg(0, pmccfiltr_el0);
+	write_sysreg(-100, pmccntr_el0);
+	write_sysreg(ARMV8_PMU_PMCR_E | ARMV8_PMU_PMCR_LC, pmcr_el0);
+	write_sysreg(CYCLE_COUNTER, pmcntenset_el0);
+	isb();
+	brbe_walk(0, LAST_STEP);
+
+	GUEST_ASSERT(read_sysreg(pmovsset_el0) & CYCLE_COUNTER);
+	guest_assert_running(LAST_STEP);
+	GUEST_DONE();
+}
+
+TEST(cycle_counter_does_not_freeze)
+{
+	brbe_run_to(brbe_vm_create(guest_cycle_counter_overflow), UCALL_DONE);
+}
+
+static void guest_svc_handler(struct ex_regs *regs)
+{
+	regs->pc = (u64)brbe_walk_el0_return;
+	regs->pstate |= PSR_MODE_EL1h;
+}
+
+static void guest_records_el0(void)
+{
+	u64 cr = BRBCR_ELx_E0BRE | BRBCR_ELx_FZP | BRBCR_TS(VIRTUAL);
+
+	guest_reset_pmu();
+	guest_brbe_start(cr);
+	brbe_walk_el0(0, FEW_STEPS);
+
+	/* An overflow in the kernel, which its handler clears before EL0 runs again */
+	write_sysreg(ARMV8_PMU_PMCR_E, pmcr_el0);
+	write_sysreg(EVENT_COUNTER, pmintenset_el1);
+	write_sysreg(EVENT_COUNTER, pmovsset_el0);
+	GUEST_ASSERT(!guest_paused());
+	GUEST_SYNC(0);
+	guest_clear_overflow_flags();
+	brbe_walk_el0(FEW_STEPS, OVERFLOW_STEP);
+	GUEST_ASSERT(!guest_paused());
+	guest_brbe_assert_steps(OVERFLOW_STEP, OVERFLOW_STEP);
+
+	/* With no interrupt, the flag is still up when EL0 is reached. */
+	write_sysreg(EVENT_COUNTER, pmintenclr_el1);
+	write_sysreg(EVENT_COUNTER, pmovsset_el0);
+	brbe_walk_el0(OVERFLOW_STEP, LAST_STEP);
+	GUEST_ASSERT(guest_paused());
+	guest_brbe_assert_steps(OVERFLOW_STEP, OVERFLOW_STEP);
+	GUEST_DONE();
+}
+
+TEST(flag_raised_at_el1_while_el0_records)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
+
+	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_LOWER_64, ESR_EC_SVC64, guest_svc_handler);
+	run_with_one_exit(vcpu, guest_records_el0);
+}
+
+#define TIMESTAMP	0x1234
+
+/* Nothing traps between the host's overflow and the guest's look at PAUSED. */
+static void guest_one_host_overflow(bool paused)
+{
+	const u64 end = 100 * TRAIL_STEPS;
+
+	guest_reset_pmu();
+	guest_brbe_start(BRBCR_FREEZING);
+	brbe_walk(0, TRAIL_STEPS);
+	write_sysreg_s(TIMESTAMP, SYS_BRBTS_EL1);
+	if (paused)
+		guest_brbe_set_controls(BRBCR_FREEZING, BRBFCR_EL1_INDCALL | BRBFCR_EL1_PAUSED);
+
+	GUEST_SYNC(0);
+	brbe_walk(0, end + FEW_STEPS);
+
+	GUEST_ASSERT_EQ(guest_paused(), paused);
+	GUEST_ASSERT_EQ(read_sysreg_s(SYS_BRBTS_EL1), TIMESTAMP);
+	guest_brbe_assert_steps(paused ? end : end + FEW_STEPS, TRAIL_STEPS);
+	GUEST_DONE();
+}
+
+static void guest_many_host_overflows(void)
+{
+	unsigned int size = guest_brbe_size(), round, full = 0;
+	u64 step = 0;
+
+	guest_reset_pmu();
+	guest_brbe_start(BRBCR_FREEZING);
+	GUEST_SYNC(0);
+
+	for (round = 0; round < 500; round++) {
+		brbe_walk(step, step + size + round % 50);
+		step += size + round % 50;
+
+		guest_brbe_set_controls(BRBCR_FREEZING, BRBFCR_EL1_INDCALL | BRBFCR_EL1_PAUSED);
+		full += guest_assert_unbroken(step) == size;
+		guest_brbe_set_controls(BRBCR_FREEZING, BRBFCR_EL1_INDCALL);
+	}
+
+	__GUEST_ASSERT(full > round / 2, "The buffer was full in %u of %u rounds", full, round);
+	GUEST_DONE();
+}
+
+FIXTURE(host) {
+	struct host_event event;
+};
+
+FIXTURE_VARIANT(host) {
+	u64 branch_sample_type;
+	bool exclude_host;
+};
+
+FIXTURE_VARIANT_ADD(host, plain)	{ 0, false };
+FIXTURE_VARIANT_ADD(host, host_stacks)	{ PERF_SAMPLE_BRANCH_ANY, false };
+FIXTURE_VARIANT_ADD(host, guest_stacks)	{ PERF_SAMPLE_BRANCH_ANY, true };
+
+FIXTURE_SETUP(host)
+{
+	self->event = host_event_open((struct perf_event_attr){
+		.sample_period		= 100003,
+		.branch_sample_type	= variant->branch_sample_type,
+		.exclude_host		= variant->exclude_host,
+	}, HOST_EVENT_THIS_THREAD);
+}
+
+FIXTURE_TEARDOWN(host)
+{
+	host_event_close(&self->event);
+}
+
+static void overflow_once(struct host_event *event, bool paused)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_one_host_overflow);
+	const struct host_sample *sample;
+
+	vcpu_args_set(vcpu, 1, paused);
+	brbe_run_to(vcpu, UCALL_SYNC);
+	host_event_enable_once(event);
+	brbe_run_to(vcpu, UCALL_DONE);
+
+	sample = host_event_next(event);
+	TEST_ASSERT(sample, "The host's event did not overflow");
+	TEST_ASSERT_EQ(sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK,
+		       PERF_RECORD_MISC_GUEST_KERNEL);
+}
+
+TEST_F(host, overflow_leaves_it_running)
+{
+	overflow_once(&self->event, false);
+}
+
+TEST_F(host, overflow_leaves_it_paused)
+{
+	overflow_once(&self->event, true);
+}
+
+TEST_F(host, overflows_hide_no_gap)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_many_host_overflows);
+
+	brbe_run_to(vcpu, UCALL_SYNC);
+	host_event_enable(&self->event);
+	brbe_run_to(vcpu, UCALL_DONE);
+	EXPECT_NE(host_event_next(&self->event), NULL);
+}
+
+static bool took_exception;
+
+static void guest_note_exception(struct ex_regs *regs)
+{
+	WRITE_ONCE(took_exception, true);
+}
+
+static void guest_skip_instruction(struct ex_regs *regs)
+{
+	guest_note_exception(regs);
+	regs->pc += 4;
+}
+
+/* The steps before the exception may be there only if the exception is too. */
+static void guest_takes_exception(bool from_vmm, bool paused)
+{
+	struct brbe_state state;
+	unsigned int i;
+
+	guest_brbe_start(BRBCR_RECORDING & ~BRBCR_ELx_ERTN);
+	brbe_walk(0, FEW_STEPS);
+	if (paused)
+		write_sysreg_s(BRBFCR_EL1_INDCALL | BRBFCR_EL1_PAUSED, SYS_BRBFCR_EL1);
+	isb();
+
+	/* KVM traps this register, and makes it UNDEFINED. */
+	if (from_vmm)
+		GUEST_SYNC(0);
+	else
+		read_sysreg_s(SYS_SCXTNUM_EL1);
+
+	GUEST_ASSERT(READ_ONCE(took_exception));
+	if (paused) {
+		guest_brbe_assert_steps(FEW_STEPS, FEW_STEPS);
+		GUEST_DONE();
+	}
+
+	brbe_walk(FEW_STEPS, FEW_STEPS + 1);
+	guest_brbe_read(&state);
+	GUEST_ASSERT(brbe_nr_valid(&state));
+
+	for (i = 1; i < brbe_nr_valid(&state); i++) {
+		const struct brbe_record *record = &state.records[i];
+
+		if (SYS_FIELD_GET(BRBINFx_EL1, TYPE, record->info) != BRBINFx_EL1_TYPE_INDCALL)
+			break;
+		__GUEST_ASSERT(brbe_step_of((u64)brbe_trail, record->source, record->target) < 0,
+			       "The exception is missing from the records");
+	}
+
+	GUEST_DONE();
+}
+
+static void inject_exception(bool from_vmm, bool paused)
+{
+	struct kvm_vcpu_events events = { .exception.ext_dabt_pending = 1 };
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_takes_exception);
+	struct kvm_vm *vm = vcpu->vm;
+
+	vm_install_sync_handler(vm, VECTOR_SYNC_CURRENT, ESR_EC_UNKNOWN, guest_skip_instruction);
+	vm_install_sync_handler(vm, VECTOR_SYNC_CURRENT, ESR_EC_DABT, guest_note_exception);
+	vcpu_args_set(vcpu, 2, from_vmm, paused);
+
+	if (from_vmm) {
+		brbe_run_to(vcpu, UCALL_SYNC);
+		vcpu_run_complete_io(vcpu);
+		vcpu_events_set(vcpu, &events);
+	}
+
+	brbe_run_to(vcpu, UCALL_DONE);
+}
+
+TEST(exception_from_kvm_hides_no_gap)
+{
+	inject_exception(false, false);
+}
+
+TEST(exception_from_vmm_hides_no_gap)
+{
+	inject_exception(true, false);
+}
+
+TEST(exception_leaves_it_paused)
+{
+	inject_exception(false, true);
+	inject_exception(true, true);
+}
+
+int main(int argc, char **argv)
+{
+	brbe_require_offered();
+	return test_harness_run(argc, argv);
+}

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Where ID_AA64DFR0_EL1 shows no branch record buffer, every register and both
+ * instructions are UNDEFINED, and the host logs nothing. This runs on any host.
+ */
+#include <fcntl.h>
+
+#include "kselftest_harness.h"
+#include "brbe.h"
+#include "brbe_perf.h"
+
+static u64 undefined_at;
+
+static void guest_undef_handler(struct ex_regs *regs)
+{
+	undefined_at = regs->pc;
+	regs->pc += 4;
+}
+
+static void guest_try(const struct brbe_access *access, const struct brbe_access *end,
+		      bool undefined)
+{
+	for (; access < end; access++) {
+		WRITE_ONCE(undefined_at, 0);
+		guest_brbe_access(access, 0);
+		__GUEST_ASSERT(READ_ONCE(undefined_at) == (undefined ? (u64)access : 0),
+			       "Instruction 0x%x is %s", access->insn,
+			       undefined ? "not UNDEFINED" : "UNDEFINED");
+	}
+}
+
+static void guest_hidden(void)
+{
+	GUEST_ASSERT(!(read_sysreg(id_aa64dfr0_el1) & ID_AA64DFR0_EL1_BRBE));
+	guest_try(brbe_reads, brbe_accesses_end, true);
+	GUEST_DONE();
+}
+
+static void guest_present(void)
+{
+	GUEST_ASSERT(read_sysreg(id_aa64dfr0_el1) & ID_AA64DFR0_EL1_BRBE);
+	guest_try(brbe_never_at_el1, brbe_accesses_end, true);
+	guest_try(brbe_reads, brbe_writes, false);
+	guest_try(brbe_never_at_el1, brbe_accesses_end, true);
+	GUEST_DONE();
+}
+
+static int open_log_at_end(void)
+{
+	int fd = open("/dev/kmsg", O_RDONLY | O_NONBLOCK);
+
+	__TEST_REQUIRE(fd >= 0, "Cannot read the kernel's log");
+	TEST_ASSERT(lseek(fd, 0, SEEK_END) >= 0, __KVM_SYSCALL_ERROR("lseek()", -1));
+	return fd;
+}
+
+static void assert_kvm_logged_nothing(int fd)
+{
+	char line[8192];
+	ssize_t len;
+
+	while ((len = read(fd, line, sizeof(line) - 1)) > 0) {
+		line[len] = '\0';
+		TEST_ASSERT(!strcasestr(line, "kvm") && !strcasestr(line, "brbe"),
+			    "The host logged: %s", line);
+	}
+
+	close(fd);
+}
+
+static void run_quietly(struct kvm_vcpu *vcpu, void *guest_code)
+{
+	int log = open_log_at_end();
+	u64 mmfr0;
+
+	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64MMFR0_EL1), &mmfr0);
+	__TEST_REQUIRE(mmfr0 & ID_AA64MMFR0_EL1_FGT, "Nothing can be trapped without FEAT_FGT");
+
+	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_CURRENT, ESR_EC_UNKNOWN, guest_undef_handler);
+	vcpu_arch_set_entry_point(vcpu, guest_code);
+	brbe_run_to(vcpu, UCALL_DONE);
+	assert_kvm_logged_nothing(log);
+}
+
+static struct kvm_vcpu *create_without_pmu(void)
+{
+	struct kvm_vcpu *vcpu;
+
+	vm_init_descriptor_tables(vm_create_with_one_vcpu(&vcpu, NULL));
+	vcpu_init_descriptor_tables(vcpu);
+	return vcpu;
+}
+
+static void assert_not_offered(struct kvm_vcpu *vcpu)
+{
+	struct kvm_reg_list *list = vcpu_get_reg_list(vcpu);
+	u64 dfr0_id = KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1), value;
+	unsigned int n;
+
+	for (n = 0; n < list->n; n++)
+		TEST_ASSERT(!brbe_is_reg_id(list->reg[n]), "0x%llx is listed", list->reg[n]);
+
+	for (n = 0; n < BRBE_NR_REGS(BRBE_MAX_RECORDS); n++) {
+		TEST_ASSERT(__vcpu_get_reg(vcpu, brbe_reg_id(n), &value) && errno == ENOENT,
+			    "0x%lx can be read", brbe_reg_id(n));
+		TEST_ASSERT(__vcpu_set_reg(vcpu, brbe_reg_id(n), 0) && errno == ENOENT,
+			    "0x%lx can be written", brbe_reg_id(n));
+	}
+
+	TEST_ASSERT_EQ(brbe_get_id_field(vcpu), 0);
+	vcpu_get_reg(vcpu, dfr0_id, &value);
+	value |= SYS_FIELD_PREP_ENUM(ID_AA64DFR0_EL1, BRBE, IMP);
+	TEST_ASSERT(__vcpu_set_reg(vcpu, dfr0_id, value) && errno == EINVAL,
+		    "The ID field can be raised");
+	free(list);
+}
+
+TEST(registers_follow_the_offer)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
+	struct brbe_state state;
+
+	assert_not_offered(create_without_pmu());
+
+	if (brbe_get_id_field(vcpu))
+		brbe_get_state(vcpu, &state);
+	else
+		assert_not_offered(vcpu);
+}
+
+TEST(as_offered)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
+
+	run_quietly(vcpu, brbe_get_id_field(vcpu) ? guest_present : guest_hidden);
+}
+
+TEST(without_pmu)
+{
+	run_quietly(create_without_pmu(), guest_hidden);
+}
+
+/* The traps that were lifted for one guest must be back for the next. */
+TEST(id_field_cleared)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
+
+	brbe_pin_here();
+	if (brbe_get_id_field(vcpu)) {
+		brbe_run_to(brbe_rival_create(), UCALL_SYNC);
+		vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_BRBCR_EL1), BRBCR_RECORDING);
+	}
+
+	brbe_set_id_field(vcpu, 0);
+	run_quietly(vcpu, guest_hidden);
+}
+
+TEST(while_host_records)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
+	struct host_event events[2];
+	int i, cpu = brbe_pin_here();
+
+	__TEST_REQUIRE(host_records_branches(), "The host has no branch stacks");
+
+	for (i = 0; i < ARRAY_SIZE(events); i++) {
+		events[i] = host_event_open((struct perf_event_attr){
+			.sample_period		= 50021,
+			.branch_sample_type	= PERF_SAMPLE_BRANCH_ANY,
+			.exclude_host		= i,
+		}, cpu);
+		host_event_enable(&events[i]);
+	}
+
+	brbe_set_id_field(vcpu, 0);
+	run_quietly(vcpu, guest_hidden);
+	EXPECT_GT(host_event_close(&events[0]), 0);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,413 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The host's branch stacks while it runs a guest. An event gets the guest's
+ * branches or the host's, at the levels that it asks for, and never both.
+ */
+#include <linux/sizes.h>
+
+#include "kselftest_harness.h"
+#include "brbe.h"
+#include "brbe_perf.h"
+
+#define PERIOD		20011
+#define RUNS		12
+#define LAPS		4
+
+/* The guest has two copies of the code, where the host has none. */
+#define GUEST_EL0_CODE	0x200000000UL
+#define GUEST_EL1_CODE	0x300000000UL
+#define ALIAS_SIZE	SZ_256K
+
+#define TCR_T1SZ_SHIFT	16
+#define TCR_TG1_SHIFT	30
+
+enum place {
+	HOST_USER	= BIT(0),
+	HOST_KERNEL	= BIT(1),
+	GUEST_USER	= BIT(2),
+	GUEST_KERNEL	= BIT(3),
+};
+
+static bool is_protected(void)
+{
+	FILE *file = fopen("/proc/cmdline", "r");
+	char line[4096];
+
+	TEST_ASSERT(file && fgets(line, sizeof(line), file), "Cannot read /proc/cmdline");
+	fclose(file);
+	return strstr(line, "kvm-arm.mode=protected");
+}
+
+static u64 alias_of(u64 base, const void *code)
+{
+	return base + (u64)code - align_down((u64)brbe_code_start, SZ_64K);
+}
+
+static void map_code(struct kvm_vm *vm, u64 base)
+{
+	u64 page = align_down((u64)brbe_code_start, vm->page_size);
+
+	for (; page < (u64)brbe_code_end; page += vm->page_size)
+		virt_map(vm, alias_of(base, (void *)page), addr_gva2gpa(vm, page), 1);
+}
+
+/* Give TTBR1_EL1 the tables of TTBR0_EL1. Return the lowest address that it maps. */
+static u64 map_high_half(struct kvm_vcpu *vcpu)
+{
+	struct kvm_vm *vm = vcpu->vm;
+	u64 tg1 = vm->page_size == SZ_16K ? 1 : vm->page_size == SZ_4K ? 2 : 3;
+	u64 tcr, ttbr;
+
+	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_TCR_EL1), &tcr);
+	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_TTBR0_EL1), &ttbr);
+
+	/* The low 14 bits are the size and the attributes of the walk. */
+	tcr |= (tcr & GENMASK(13, 0)) << TCR_T1SZ_SHIFT | tg1 << TCR_TG1_SHIFT;
+	vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_TCR_EL1), tcr);
+	vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_TTBR1_EL1), ttbr);
+
+	return -BIT(vm->va_bits);
+}
+
+/* Linux has its kernel at the top of the address space, but firmware does not. */
+static u64 guest_el1_code;
+
+static void start_two_level_guest(struct kvm_vcpu *vcpu, bool high)
+{
+	struct kvm_vm *vm = vcpu->vm;
+	u64 mmio = *(u64 *)addr_gva2hva(vm, (vm_vaddr_t)&ucall_exit_mmio_addr);
+
+	map_code(vm, GUEST_EL0_CODE);
+	map_code(vm, GUEST_EL1_CODE);
+	guest_el1_code = GUEST_EL1_CODE + (high ? map_high_half(vcpu) : 0);
+
+	vcpu_arch_set_entry_point(vcpu, (void *)alias_of(guest_el1_code, brbe_two_level_guest));
+	vcpu_args_set(vcpu, 3, alias_of(GUEST_EL0_CODE, brbe_code_start), mmio, LAPS);
+	brbe_run_to(vcpu, UCALL_NONE);
+}
+
+static struct kvm_vcpu *create_two_level_guest(bool high)
+{
+	struct kvm_vcpu *vcpu;
+
+	vm_create_with_one_vcpu(&vcpu, NULL);
+	start_two_level_guest(vcpu, high);
+	return vcpu;
+}
+
+static void run_everywhere(struct kvm_vcpu *vcpu)
+{
+	int run;
+
+	for (run = 0; run < RUNS; run++) {
+		brbe_run_to(vcpu, UCALL_NONE);
+		brbe_walk(0, LAPS * TRAIL_STEPS);
+	}
+}
+
+static enum place place_of(u64 address)
+{
+	if (address - GUEST_EL0_CODE < ALIAS_SIZE)
+		return GUEST_USER;
+	if (address - guest_el1_code < ALIAS_SIZE)
+		return GUEST_KERNEL;
+
+	/* An nVHE hypervisor has low addresses, and so shows in a kernel-only stack. */
+	return address & BIT(63) ? HOST_KERNEL : HOST_USER;
+}
+
+static int step_of(const struct perf_branch_entry *entry)
+{
+	int step = brbe_step_of((u64)brbe_trail, entry->from, entry->to);
+
+	if (step < 0)
+		step = brbe_step_of(alias_of(GUEST_EL0_CODE, brbe_trail), entry->from, entry->to);
+	if (step < 0)
+		step = brbe_step_of(alias_of(guest_el1_code, brbe_trail), entry->from, entry->to);
+
+	return step;
+}
+
+struct profile {
+	unsigned int places;
+	unsigned int samples;
+	unsigned int guest_samples;
+	unsigned int guest_samples_with_stacks;
+};
+
+/* Everybody walks whole laps, so the steps in any stack follow each other. */
+static void add_sample(struct profile *profile, const struct host_sample *sample)
+{
+	u16 mode = sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	int i, step, newer = -1;
+
+	for (i = 0; i < sample->nr; i++) {
+		const struct perf_branch_entry *entry = &sample->entries[i];
+
+		if (entry->from)
+			profile->places |= place_of(entry->from);
+		if (entry->to)
+			profile->places |= place_of(entry->to);
+
+		step = step_of(entry);
+		if (step < 0)
+			continue;
+
+		TEST_ASSERT(newer < 0 || newer == (step + 1) % TRAIL_STEPS,
+			    "Step %d follows step %d", newer, step);
+		newer = step;
+	}
+
+	profile->samples++;
+	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER) {
+		profile->guest_samples++;
+		profile->guest_samples_with_stacks += !!sample->nr;
+	}
+}
+
+static struct profile finish(struct host_event *event)
+{
+	const struct host_sample *sample;
+	struct profile profile = {};
+
+	host_event_disable(event);
+	while ((sample = host_event_next(event)))
+		add_sample(&profile, sample);
+
+	host_event_close(event);
+	return profile;
+}
+
+static struct host_event start(struct perf_event_attr attr, int cpu)
+{
+	struct host_event event;
+
+	attr.sample_period = PERIOD;
+	attr.branch_sample_type |= PERF_SAMPLE_BRANCH_ANY;
+	event = host_event_open(attr, cpu);
+	host_event_enable(&event);
+	return event;
+}
+
+/* Protected KVM does not let the host record a guest. */
+static unsigned int allowed(unsigned int places)
+{
+	return is_protected() ? places & (HOST_USER | HOST_KERNEL) : places;
+}
+
+FIXTURE(exclude) {
+	struct perf_event_attr attr;
+	int cpu;
+};
+
+FIXTURE_VARIANT(exclude) {
+	bool host, guest, user, kernel;
+	unsigned int places;
+};
+
+FIXTURE_VARIANT_ADD(exclude, nothing)		{ 0, 0, 0, 0, HOST_USER | HOST_KERNEL };
+FIXTURE_VARIANT_ADD(exclude, kernel)		{ 0, 0, 0, 1, HOST_USER };
+FIXTURE_VARIANT_ADD(exclude, user)		{ 0, 0, 1, 0, HOST_KERNEL };
+FIXTURE_VARIANT_ADD(exclude, user_kernel)	{ 0, 0, 1, 1, 0 };
+FIXTURE_VARIANT_ADD(exclude, guest)		{ 0, 1, 0, 0, HOST_USER | HOST_KERNEL };
+FIXTURE_VARIANT_ADD(exclude, guest_kernel)	{ 0, 1, 0, 1, HOST_USER };
+FIXTURE_VARIANT_ADD(exclude, guest_user)	{ 0, 1, 1, 0, HOST_KERNEL };
+FIXTURE_VARIANT_ADD(exclude, guest_user_kernel)	{ 0, 1, 1, 1, 0 };
+FIXTURE_VARIANT_ADD(exclude, host)		{ 1, 0, 0, 0, GUEST_USER | GUEST_KERNEL };
+FIXTURE_VARIANT_ADD(exclude, host_kernel)	{ 1, 0, 0, 1, GUEST_USER };
+FIXTURE_VARIANT_ADD(exclude, host_user)		{ 1, 0, 1, 0, GUEST_KERNEL };
+FIXTURE_VARIANT_ADD(exclude, host_user_kernel)	{ 1, 0, 1, 1, 0 };
+FIXTURE_VARIANT_ADD(exclude, host_guest)	{ 1, 1, 0, 0, 0 };
+FIXTURE_VARIANT_ADD(exclude, host_guest_kernel)	{ 1, 1, 0, 1, 0 };
+FIXTURE_VARIANT_ADD(exclude, host_guest_user)	{ 1, 1, 1, 0, 0 };
+FIXTURE_VARIANT_ADD(exclude, everything)	{ 1, 1, 1, 1, 0 };
+
+FIXTURE_SETUP(exclude)
+{
+	self->cpu = brbe_pin_here();
+	self->attr = (struct perf_event_attr){
+		.exclude_host	= variant->host,
+		.exclude_guest	= variant->guest,
+		.exclude_user	= variant->user,
+		.exclude_kernel	= variant->kernel,
+		.exclude_hv	= 1,
+	};
+}
+
+FIXTURE_TEARDOWN(exclude)
+{
+}
+
+static void expect_places(struct perf_event_attr attr, int cpu, bool high, unsigned int places)
+{
+	struct kvm_vcpu *vcpu = create_two_level_guest(high);
+	struct host_event event = start(attr, cpu);
+	struct profile profile;
+
+	run_everywhere(vcpu);
+	profile = finish(&event);
+
+	TEST_ASSERT_EQ(profile.places, allowed(places));
+	TEST_ASSERT(!places || profile.samples, "There are no samples");
+	if (allowed(places) & (GUEST_USER | GUEST_KERNEL))
+		TEST_ASSERT(profile.guest_samples_with_stacks > profile.samples * 3 / 4,
+			    "Of %u samples, %u have the guest's branches",
+			    profile.samples, profile.guest_samples_with_stacks);
+}
+
+TEST_F(exclude, thread)
+{
+	expect_places(self->attr, HOST_EVENT_THIS_THREAD, true, variant->places);
+}
+
+TEST_F(exclude, cpu)
+{
+	expect_places(self->attr, self->cpu, true, variant->places);
+}
+
+TEST(guest_kernel_at_low_addresses)
+{
+	struct perf_event_attr kernel = { .exclude_host = 1, .exclude_user = 1 };
+	struct perf_event_attr user = { .exclude_host = 1, .exclude_kernel = 1 };
+
+	expect_places(kernel, HOST_EVENT_THIS_THREAD, false, GUEST_KERNEL);
+	expect_places(user, HOST_EVENT_THIS_THREAD, false, GUEST_USER);
+}
+
+/* As "perf record -a -j any,k". Without VHE, host and guest share BRBCR_EL1. */
+TEST(host_kernel_stacks_in_guest_samples)
+{
+	struct perf_event_attr attr = { .branch_sample_type = PERF_SAMPLE_BRANCH_KERNEL };
+
+	expect_places(attr, brbe_pin_here(), true, HOST_KERNEL);
+}
+
+TEST(three_events_at_once)
+{
+	static const struct {
+		struct perf_event_attr attr;
+		unsigned int places;
+	} kinds[] = {
+		{ { .exclude_guest = 1 }, HOST_USER | HOST_KERNEL },
+		{ { .exclude_host = 1, .exclude_user = 1 }, GUEST_KERNEL },
+		{ { .exclude_host = 1, .exclude_kernel = 1 }, GUEST_USER },
+	};
+	struct kvm_vcpu *vcpu = create_two_level_guest(true);
+	struct host_event events[ARRAY_SIZE(kinds)];
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(kinds); i++)
+		events[i] = start(kinds[i].attr, HOST_EVENT_THIS_THREAD);
+
+	run_everywhere(vcpu);
+
+	for (i = 0; i < ARRAY_SIZE(kinds); i++)
+		EXPECT_EQ(finish(&events[i]).places, allowed(kinds[i].places));
+}
+
+/* As "perf record -a -b" on the host, and "perf record -b" in the guest */
+TEST(guest_that_records_comes_first)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
+	struct host_event of_host, of_guest;
+	struct profile host, guest;
+	struct brbe_state state;
+	int i, cpu = brbe_pin_here();
+
+	__TEST_REQUIRE(brbe_get_id_field(vcpu), "KVM does not offer BRBE");
+
+	vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_BRBCR_EL1), BRBCR_ELx_ExBRE | BRBCR_ELx_E0BRE);
+	vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_BRBFCR_EL1), BRBFCR_EL1_INDCALL);
+	start_two_level_guest(vcpu, true);
+
+	of_host = start((struct perf_event_attr){}, cpu);
+	of_guest = start((struct perf_event_attr){ .exclude_host = 1 }, cpu);
+	run_everywhere(vcpu);
+	host = finish(&of_host);
+	guest = finish(&of_guest);
+
+	EXPECT_EQ(host.places, HOST_USER | HOST_KERNEL);
+	/* Perf also calls a sample the guest's while the vCPU is being loaded. */
+	EXPECT_LT(host.guest_samples_with_stacks, host.guest_samples / 4);
+	EXPECT_GT(guest.guest_samples, 0);
+	EXPECT_EQ(guest.places, 0);
+
+	brbe_get_state(vcpu, &state);
+	for (i = 0; i < brbe_size(&state); i++)
+		ASSERT_EQ(brbe_step_of(alias_of(GUEST_EL0_CODE, brbe_trail),
+				       state.records[i].source, state.records[i].target),
+			  TRAIL_STEPS - 1 - i);
+}
+
+#define HISTORY_STEPS	3
+
+/* The thread makes a few calls on each side of a run, and then has them all. */
+static void expect_history(struct kvm_vcpu *vcpu, u64 ucall)
+{
+	struct host_event event = host_event_open((struct perf_event_attr){
+		.sample_period		= SZ_1M,
+		.branch_sample_type	= PERF_SAMPLE_BRANCH_IND_CALL,
+		.exclude_kernel		= 1,
+		.exclude_hv		= 1,
+		.exclude_guest		= 1,
+	}, HOST_EVENT_THIS_THREAD);
+	const struct host_sample *sample;
+	int i;
+
+	/* The dynamic linker makes indirect calls, the first time. */
+	brbe_run_to(vcpu, ucall);
+
+	host_event_enable(&event);
+	brbe_walk(0, HISTORY_STEPS);
+	brbe_run_to(vcpu, ucall);
+	brbe_walk(HISTORY_STEPS, 2 * HISTORY_STEPS);
+	do {
+		sample = host_event_next(&event);
+	} while (!sample);
+
+	TEST_ASSERT_EQ(sample->nr, 2 * HISTORY_STEPS);
+	for (i = 0; i < sample->nr; i++)
+		TEST_ASSERT_EQ(step_of(&sample->entries[i]), sample->nr - 1 - i);
+}
+
+TEST(vmm_keeps_history)
+{
+	expect_history(create_two_level_guest(true), UCALL_NONE);
+}
+
+TEST(vmm_keeps_history_while_guest_is_profiled)
+{
+	struct kvm_vcpu *vcpu = create_two_level_guest(true);
+	struct host_event event = host_event_open((struct perf_event_attr){
+		.sample_period		= SZ_1G,
+		.branch_sample_type	= PERF_SAMPLE_BRANCH_ANY,
+		.exclude_host		= 1,
+	}, HOST_EVENT_THIS_THREAD);
+
+	host_event_enable(&event);
+	expect_history(vcpu, UCALL_NONE);
+}
+
+static void guest_meddle(void)
+{
+	for (;;) {
+		guest_brbe_start(BRBCR_RECORDING | BRBCR_ELx_E0BRE);
+		brbe_walk(0, BRBE_MAX_RECORDS);
+		guest_brbe_set_controls(BRBCR_RECORDING, BRBFCR_EL1_PAUSED | BRBFCR_SECOND_BANK);
+		GUEST_SYNC(0);
+	}
+}
+
+TEST(vmm_keeps_history_while_guest_records)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_meddle);
+
+	__TEST_REQUIRE(brbe_get_id_field(vcpu), "KVM does not offer BRBE");
+	expect_history(vcpu, UCALL_SYNC);
+}
+
+int main(int argc, char **argv)
+{
+	__TEST_REQUIRE(host_records_branches(), "The host has no branch stacks");
+	return test_harness_run(argc, argv);
+}

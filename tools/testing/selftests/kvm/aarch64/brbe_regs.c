@@ -1,0 +1,421 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The branch record buffer as a VMM sees it: which registers are listed, and
+ * what comes of the values, good and bad, that are written to them.
+ */
+#include "kselftest_harness.h"
+#include "brbe.h"
+
+#define JUNK_ROUNDS	200
+#define JUNK_INJECTIONS	100
+
+/* Above this, the hardware need not keep the bits of an invalid address. */
+#define ADDRESS_BITS	GENMASK(47, 0)
+
+/* In the guest's memory: what it found when it last ran */
+static struct brbe_state seen;
+
+static void guest_report(void)
+{
+	guest_clear_overflow_flags();
+	for (;;) {
+		guest_brbe_read(&seen);
+		GUEST_SYNC(0);
+	}
+}
+
+static u64 random_bits(struct guest_random_state *rng)
+{
+	/* The generator gives 31 bits at a time. */
+	return guest_random_u64(rng) ^ guest_random_u64(rng) << 1;
+}
+
+FIXTURE(regs) {
+	struct kvm_vcpu *vcpu;
+	struct brbe_state state;
+	struct brbe_state *seen;
+	struct guest_random_state rng;
+};
+
+FIXTURE_SETUP(regs)
+{
+	brbe_pin_here();
+	self->vcpu = brbe_vm_create(guest_report);
+	self->seen = addr_gva2hva(self->vcpu->vm, (vm_vaddr_t)&seen);
+	self->rng = new_guest_random_state(1);
+	brbe_get_state(self->vcpu, &self->state);
+}
+
+FIXTURE_TEARDOWN(regs)
+{
+	kvm_vm_free(self->vcpu->vm);
+}
+
+/* Saved VMs hold these numbers, so they are spelt out here. */
+TEST(ids_are_fixed)
+{
+	EXPECT_EQ(KVM_REG_ARM_BRBINF(0), 0x6030000000138c00);
+	EXPECT_EQ(KVM_REG_ARM_BRBSRC(15), 0x6030000000138c79);
+	EXPECT_EQ(KVM_REG_ARM_BRBTGT(16), 0x6030000000138c06);
+	EXPECT_EQ(KVM_REG_ARM_BRBINF(32), 0x6030000000130c00);
+	EXPECT_EQ(KVM_REG_ARM_BRBTGT(63), 0x6030000000130c7e);
+}
+
+static unsigned int times_listed(const struct kvm_reg_list *list, u64 id)
+{
+	unsigned int i, times = 0;
+
+	for (i = 0; i < list->n; i++)
+		times += list->reg[i] == id;
+
+	return times;
+}
+
+TEST_F(regs, list_fits_the_buffer)
+{
+	struct kvm_reg_list *list = vcpu_get_reg_list(self->vcpu);
+	unsigned int n, nr = BRBE_NR_REGS(brbe_size(&self->state));
+	u64 value;
+
+	for (n = 0; n < nr; n++)
+		ASSERT_EQ(times_listed(list, brbe_reg_id(n)), 1);
+
+	for (; n < BRBE_NR_REGS(BRBE_MAX_RECORDS); n++) {
+		ASSERT_EQ(times_listed(list, brbe_reg_id(n)), 0);
+		ASSERT_EQ(__vcpu_get_reg(self->vcpu, brbe_reg_id(n), &value), -1);
+		ASSERT_EQ(errno, ENOENT);
+		ASSERT_EQ(__vcpu_set_reg(self->vcpu, brbe_reg_id(n), 0), -1);
+		ASSERT_EQ(errno, ENOENT);
+	}
+}
+
+/* QEMU reads the list once, and aborts if one of its registers goes away. */
+TEST_F(regs, list_ignores_the_id_field)
+{
+	struct kvm_reg_list *before = vcpu_get_reg_list(self->vcpu), *after;
+
+	brbe_set_id_field(self->vcpu, 0);
+	after = vcpu_get_reg_list(self->vcpu);
+	ASSERT_EQ(after->n, before->n);
+	ASSERT_EQ(memcmp(after->reg, before->reg, before->n * sizeof(u64)), 0);
+
+	brbe_get_state(self->vcpu, &self->state);
+	brbe_set_state(self->vcpu, &self->state);
+}
+
+static void fill(struct brbe_state *state, u64 base)
+{
+	unsigned int i;
+
+	state->cr = BRBCR_RECORDING;
+	state->fcr = BRBFCR_EL1_INDCALL;
+	state->ts = base;
+	state->inj = (struct brbe_record){ BRBINFx_EL1_VALID_FULL, base - 4, base - 8 };
+	for (i = 0; i < brbe_size(state); i++) {
+		state->records[i] = (struct brbe_record){
+			BRBINFx_EL1_VALID_FULL | SYS_FIELD_PREP(BRBINFx_EL1, CC_MANT, i),
+			base + 8 * i, base + 8 * i + 4,
+		};
+	}
+}
+
+/* One at a time, to a vCPU whose records are still in its CPU's buffer */
+TEST_F(regs, guest_sees_each_write)
+{
+	struct brbe_state *state = &self->state, found;
+	unsigned int n;
+
+	fill(state, 0x10000);
+	brbe_set_state(self->vcpu, state);
+
+	for (n = BRBE_REG(ts); n < BRBE_NR_REGS(brbe_size(state)); n++) {
+		brbe_run_to(self->vcpu, UCALL_SYNC);
+		BRBE_ASSERT_SAME(self->seen, state);
+
+		*brbe_reg(state, n) ^= SYS_FIELD_PREP(BRBINFx_EL1, CC_MANT, 0x80);
+		vcpu_set_reg(self->vcpu, brbe_reg_id(n), *brbe_reg(state, n));
+	}
+
+	brbe_run_to(self->vcpu, UCALL_SYNC);
+	BRBE_ASSERT_SAME(self->seen, state);
+	brbe_get_state(self->vcpu, &found);
+	BRBE_ASSERT_SAME(&found, state);
+}
+
+TEST_F(regs, wrong_size_is_refused)
+{
+	u64 idr0 = self->state.idr0;
+	const u64 values[] = {
+		0, 0x5000, 0x5008, 0x5010, 0x5020, 0x5040, 0x5080, idr0 + 1,
+		idr0 ^ BIT(8), idr0 ^ BIT(12), idr0 | BIT(16), idr0 | BIT(63),
+	};
+	struct brbe_state found;
+	unsigned int i;
+
+	fill(&self->state, 0x10000);
+	brbe_set_state(self->vcpu, &self->state);
+
+	for (i = 0; i < ARRAY_SIZE(values); i++) {
+		if (values[i] == idr0)
+			continue;
+
+		ASSERT_EQ(__vcpu_set_reg(self->vcpu, brbe_reg_id(BRBE_REG(idr0)), values[i]), -1);
+		ASSERT_EQ(errno, EINVAL);
+		brbe_get_state(self->vcpu, &found);
+		BRBE_ASSERT_SAME(&found, &self->state);
+	}
+
+	brbe_run_to(self->vcpu, UCALL_SYNC);
+	BRBE_ASSERT_SAME(self->seen, &self->state);
+}
+
+static void guest_without_brbe(void)
+{
+	GUEST_SYNC(0);
+	GUEST_ASSERT(!(read_sysreg(id_aa64dfr0_el1) & ID_AA64DFR0_EL1_BRBE));
+	GUEST_DONE();
+}
+
+/* Such a kernel gives a zero ID field, and none of the registers. */
+TEST_F(regs, state_from_a_kernel_without_brbe)
+{
+	struct saved_reg *regs;
+	size_t i, nr;
+
+	brbe_set_id_field(self->vcpu, 0);
+	vcpu_arch_set_entry_point(self->vcpu, guest_without_brbe);
+	brbe_run_to(self->vcpu, UCALL_SYNC);
+	vcpu_run_complete_io(self->vcpu);
+	nr = brbe_save_vcpu(self->vcpu, &regs);
+
+	self->vcpu = brbe_vm_recreate(self->vcpu->vm);
+	for (i = 0; i < nr; i++) {
+		if (!brbe_is_reg_id(regs[i].id))
+			brbe_restore_vcpu(self->vcpu, &regs[i], 1);
+	}
+
+	brbe_run_to(self->vcpu, UCALL_DONE);
+}
+
+static bool is_known_type(u64 type)
+{
+	static const u8 types[] = {
+		0x00, 0x01, 0x02, 0x03, 0x05, 0x07, 0x08, 0x21, 0x22, 0x23,
+		0x24, 0x26, 0x27, 0x2a, 0x2b, 0x2c, 0x2e, 0x2f, 0x30, 0x39,
+	};
+
+	return memchr(types, type, sizeof(types));
+}
+
+/* The record without the bits that are RES0 in it; all zero if it cannot be injected */
+static struct brbe_record well_formed(struct brbe_record record)
+{
+	bool has_source = record.info & BRBINFx_EL1_VALID_SOURCE;
+	bool has_target = record.info & BRBINFx_EL1_VALID_TARGET;
+	u64 type = SYS_FIELD_GET(BRBINFx_EL1, TYPE, record.info);
+	u64 keep = BRBINFx_EL1_VALID | BRBINFx_EL1_TYPE | BRBINFx_EL1_CCU;
+
+	if (!(record.info & BRBINFx_EL1_CCU))
+		keep |= BRBINFx_EL1_CC_EXP | BRBINFx_EL1_CC_MANT;
+	if (has_source && !(type & BIT(5)))
+		keep |= BRBINFx_EL1_MPRED;
+	if (has_target)
+		keep |= BRBINFx_EL1_EL;
+
+	if (!(has_source || has_target) || !is_known_type(type) ||
+	    SYS_FIELD_GET(BRBINFx_EL1, EL, record.info & keep) == BRBINFx_EL1_EL_EL3)
+		return (struct brbe_record){};
+
+	return (struct brbe_record){
+		record.info & keep, has_source ? record.source : 0, has_target ? record.target : 0,
+	};
+}
+
+static void assert_records_cleaned(const struct brbe_state *found, const struct brbe_state *written)
+{
+	bool ended = false;
+	unsigned int i;
+
+	for (i = 0; i < BRBE_MAX_RECORDS; i++) {
+		const struct brbe_record *got = &found->records[i];
+		struct brbe_record want = {};
+
+		if (!ended)
+			want = well_formed(written->records[i]);
+		ended = !want.info;
+
+		TEST_ASSERT(got->info == want.info &&
+			    !((got->source ^ want.source) & ADDRESS_BITS) &&
+			    !((got->target ^ want.target) & ADDRESS_BITS),
+			    "Record %u is %lx %lx %lx, and not %lx %lx %lx; its info was %lx",
+			    i, got->info, got->source, got->target,
+			    want.info, want.source, want.target, written->records[i].info);
+	}
+}
+
+/* The newest @usable can be injected once they are cleaned. The rest are anything. */
+static void make_junk_records(struct brbe_state *state, unsigned int usable,
+			      struct guest_random_state *rng)
+{
+	unsigned int i;
+
+	for (i = 0; i < brbe_size(state); i++) {
+		struct brbe_record *record = &state->records[i];
+
+		record->source = random_bits(rng);
+		record->target = random_bits(rng);
+		do {
+			record->info = random_bits(rng);
+		} while (i < usable && !well_formed(*record).info);
+	}
+}
+
+TEST_F(regs, junk_records)
+{
+	struct brbe_state *state = &self->state, found;
+	int round;
+
+	for (round = 0; round < JUNK_ROUNDS; round++) {
+		make_junk_records(state, round % (brbe_size(state) + 1), &self->rng);
+		brbe_set_state(self->vcpu, state);
+		brbe_get_state(self->vcpu, &found);
+		BRBE_ASSERT_SAME(&found, state);
+
+		brbe_run_to(self->vcpu, UCALL_SYNC);
+		assert_records_cleaned(self->seen, state);
+		brbe_get_state(self->vcpu, &found);
+		BRBE_ASSERT_SAME(&found, self->seen);
+	}
+}
+
+TEST_F(regs, hole_ends_the_records)
+{
+	struct brbe_state *state = &self->state;
+	unsigned int hole;
+
+	for (hole = 0; hole < brbe_size(state); hole++) {
+		fill(state, 0x10000);
+		state->records[hole].info = 0;
+		brbe_set_state(self->vcpu, state);
+
+		brbe_run_to(self->vcpu, UCALL_SYNC);
+		ASSERT_EQ(brbe_nr_valid(self->seen), hole);
+		assert_records_cleaned(self->seen, state);
+	}
+}
+
+static bool controls_are_cleaned(const struct brbe_state *found, u64 cr, u64 fcr)
+{
+	u64 ts = found->cr & BRBCR_ELx_TS;
+
+	/* Without FEAT_ECV, the guest physical timestamp is reserved too. */
+	if (!(cr & BRBCR_ELx_TS) ||
+	    ((cr & BRBCR_ELx_TS) == BRBCR_TS(GUEST_PHYSICAL) && ts == BRBCR_TS(VIRTUAL)))
+		cr = (cr & ~BRBCR_ELx_TS) | BRBCR_TS(VIRTUAL);
+
+	return found->cr == (cr & ~(BRBCR_ELx_RES0 | BRBCR_ELx_FZPSS)) &&
+	       found->fcr == (fcr & ~(BRBFCR_EL1_RES0 | BRBFCR_SECOND_BANK << 1));
+}
+
+TEST_F(regs, junk_everywhere)
+{
+	struct kvm_vcpu *rival = brbe_rival_create();
+	struct brbe_state *state = &self->state, found;
+	unsigned int round, n;
+
+	brbe_run_to(self->vcpu, UCALL_SYNC);
+
+	for (round = 0; round < JUNK_ROUNDS; round++) {
+		make_junk_records(state, round % brbe_size(state), &self->rng);
+		for (n = BRBE_REG(cr); n < BRBE_REG(records); n++)
+			*brbe_reg(state, n) = random_bits(&self->rng);
+
+		brbe_set_state(self->vcpu, state);
+		brbe_get_state(self->vcpu, &found);
+		ASSERT_TRUE(controls_are_cleaned(&found, state->cr, state->fcr));
+
+		brbe_run_to(rival, UCALL_SYNC);
+		brbe_run_to(self->vcpu, UCALL_SYNC);
+		ASSERT_TRUE(controls_are_cleaned(self->seen, state->cr, state->fcr));
+		ASSERT_EQ(self->seen->ts, state->ts);
+
+		/* Not the rival's, even if the junk makes these registers RES0 */
+		ASSERT_TRUE(!self->seen->inj.source ||
+			    !((self->seen->inj.source ^ state->inj.source) & ADDRESS_BITS));
+		ASSERT_TRUE(!self->seen->inj.target ||
+			    !((self->seen->inj.target ^ state->inj.target) & ADDRESS_BITS));
+	}
+}
+
+static void guest_write_junk(void)
+{
+	struct guest_random_state rng = new_guest_random_state(1);
+
+	guest_clear_overflow_flags();
+	for (;;) {
+		u64 cr = random_bits(&rng), fcr = random_bits(&rng);
+		struct brbe_record inj;
+
+		inj.info = random_bits(&rng);
+		inj.source = random_bits(&rng);
+		inj.target = random_bits(&rng);
+		guest_brbe_set_controls(cr, fcr);
+		guest_brbe_write_inj(&inj);
+		GUEST_SYNC(0);
+
+		guest_brbe_read(&seen);
+		GUEST_ASSERT(controls_are_cleaned(&seen, cr, fcr));
+	}
+}
+
+static void take_turns_with_rival(struct kvm_vcpu *vcpu, void *guest_code, int rounds)
+{
+	struct kvm_vcpu *rival = brbe_rival_create();
+
+	vcpu_arch_set_entry_point(vcpu, guest_code);
+	while (rounds--) {
+		brbe_run_to(vcpu, UCALL_SYNC);
+		brbe_run_to(rival, UCALL_SYNC);
+	}
+}
+
+TEST_F(regs, guest_writes_junk)
+{
+	take_turns_with_rival(self->vcpu, guest_write_junk, JUNK_ROUNDS);
+}
+
+/* What comes of each injection is unpredictable, but KVM must not repeat it. */
+static void guest_inject_junk(void)
+{
+	struct guest_random_state rng = new_guest_random_state(1);
+	struct brbe_record junk;
+	unsigned int i;
+
+	for (;;) {
+		/* A target-only record cannot be mispredicted. */
+		junk.info = random_bits(&rng) & ~BRBINFx_EL1_VALID;
+		junk.info |= BRBINFx_EL1_VALID_TARGET | BRBINFx_EL1_MPRED;
+		junk.source = random_bits(&rng);
+		junk.target = random_bits(&rng);
+		guest_brbe_write_inj(&junk);
+		asm volatile(__emit_inst(BRB_INJ_INSN));
+		isb();
+		GUEST_SYNC(0);
+
+		guest_brbe_read(&seen);
+		for (i = 0; i < brbe_nr_valid(&seen); i++)
+			GUEST_ASSERT(!(seen.records[i].info & BRBINFx_EL1_MPRED));
+	}
+}
+
+TEST_F(regs, guest_injects_junk)
+{
+	TH_LOG("The guest injects %d malformed records", JUNK_INJECTIONS);
+	take_turns_with_rival(self->vcpu, guest_inject_junk, JUNK_INJECTIONS);
+}
+
+int main(int argc, char **argv)
+{
+	brbe_require_offered();
+	return test_harness_run(argc, argv);
+}

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Guests that use the Branch Record Buffer Extension.
+ */
+#ifndef SELFTEST_KVM_BRBE_H
+#define SELFTEST_KVM_BRBE_H
+
+#include "brbe_code.h"
+#include "kvm_util.h"
+#include "processor.h"
+
+#define BRBE_BANK_RECORDS	32
+#define BRBE_MAX_RECORDS	64
+
+#define BRBCR_TS(name)		SYS_FIELD_PREP_ENUM(BRBCR_ELx, TS, name)
+#define BRBFCR_SECOND_BANK	SYS_FIELD_PREP_ENUM(BRBFCR_EL1, BANK, SECOND)
+
+/* With exceptions and returns enabled, a record of an exit or an entry would show. */
+#define BRBCR_RECORDING		(BRBCR_ELx_ExBRE | BRBCR_ELx_CC | BRBCR_ELx_MPRED |	\
+				 BRBCR_ELx_EXCEPTION | BRBCR_ELx_ERTN | BRBCR_TS(VIRTUAL))
+
+struct brbe_record {
+	u64 info;
+	u64 source;
+	u64 target;
+};
+
+struct brbe_state {
+	u64 idr0;
+	u64 cr;
+	u64 fcr;
+	u64 ts;
+	struct brbe_record inj;
+	struct brbe_record records[BRBE_MAX_RECORDS];
+};
+
+/* The registers are numbered by their place in struct brbe_state. */
+#define BRBE_REG(member)	(offsetof(struct brbe_state, member) / sizeof(u64))
+#define BRBE_NR_REGS(records)	(BRBE_REG(inj) + 3 * (1 + (records)))
+
+static inline u64 *brbe_reg(const struct brbe_state *state, unsigned int n)
+{
+	return (u64 *)state + n;
+}
+
+static inline unsigned int brbe_size(const struct brbe_state *state)
+{
+	return SYS_FIELD_GET(BRBIDR0_EL1, NUMREC, state->idr0);
+}
+
+/* For the host or the guest */
+unsigned int brbe_nr_valid(const struct brbe_state *state);
+int brbe_step_of(u64 trail, u64 source, u64 target);
+bool brbe_holds_steps(const struct brbe_state *state, u64 end, unsigned int nr);
+int brbe_first_difference(const struct brbe_state *a, const struct brbe_state *b);
+
+#define __BRBE_ASSERT_SAME(assert, found, expected)					\
+do {											\
+	int __n = brbe_first_difference(found, expected);				\
+											\
+	assert(__n < 0, "Word %d of struct brbe_state is 0x%lx, and not 0x%lx", __n,	\
+	       *brbe_reg(found, max(__n, 0)), *brbe_reg(expected, max(__n, 0)));	\
+} while (0)
+
+#define BRBE_ASSERT_SAME(found, expected)	__BRBE_ASSERT_SAME(TEST_ASSERT, found, expected)
+#define GUEST_BRBE_ASSERT_SAME(found, expected)	__BRBE_ASSERT_SAME(__GUEST_ASSERT, found, expected)
+
+/* For the guest */
+unsigned int guest_brbe_size(void);
+void guest_clear_overflow_flags(void);
+void guest_brbe_set_controls(u64 cr, u64 fcr);
+void guest_brbe_start(u64 cr);
+void guest_brbe_write_inj(const struct brbe_record *record);
+void guest_brbe_read(struct brbe_state *state);
+void guest_brbe_assert_steps(u64 end, unsigned int nr);
+u64 guest_brbe_access(const struct brbe_access *access, u64 x0);
+
+/* For the host */
+struct kvm_vcpu *brbe_vm_create(void *guest_code);
+void brbe_vm_create_with_vcpus(unsigned int nr, void *guest_code, struct kvm_vcpu **vcpus);
+struct kvm_vcpu *brbe_vm_recreate(struct kvm_vm *vm);
+void brbe_vcpu_reset(struct kvm_vcpu *vcpu);
+void brbe_run_to(struct kvm_vcpu *vcpu, u64 ucall);
+
+u64 brbe_get_id_field(struct kvm_vcpu *vcpu);
+void brbe_set_id_field(struct kvm_vcpu *vcpu, u64 version);
+void brbe_require_offered(void);
+
+u64 brbe_reg_id(unsigned int n);
+bool brbe_is_reg_id(u64 id);
+void brbe_get_state(struct kvm_vcpu *vcpu, struct brbe_state *state);
+void brbe_set_state(struct kvm_vcpu *vcpu, const struct brbe_state *state);
+
+struct saved_reg {
+	u64 id;
+	u64 value[2];
+};
+
+size_t brbe_save_vcpu(struct kvm_vcpu *vcpu, struct saved_reg **regs);
+void brbe_restore_vcpu(struct kvm_vcpu *vcpu, const struct saved_reg *regs, size_t nr);
+
+struct kvm_vcpu *brbe_rival_create(void);
+int brbe_pin_here(void);
+
+#endif /* SELFTEST_KVM_BRBE_H */

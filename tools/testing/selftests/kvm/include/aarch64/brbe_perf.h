@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The host's perf events, in tests of the Branch Record Buffer Extension.
+ */
+#ifndef SELFTEST_KVM_BRBE_PERF_H
+#define SELFTEST_KVM_BRBE_PERF_H
+
+#include <stdbool.h>
+
+#include <linux/perf_event.h>
+#include <linux/types.h>
+
+#define HOST_EVENT_THIS_THREAD	(-1)
+
+struct host_event {
+	int fd;
+	struct perf_event_mmap_page *page;
+	u64 offset;
+};
+
+/* Without branch_sample_type, a sample ends after @ip. */
+struct host_sample {
+	struct perf_event_header header;
+	u64 ip;
+	u64 nr;
+	struct perf_branch_entry entries[];
+};
+
+bool host_records_branches(void);
+
+struct host_event host_event_open(struct perf_event_attr attr, int cpu);
+void host_event_enable(struct host_event *event);
+void host_event_enable_once(struct host_event *event);
+void host_event_disable(struct host_event *event);
+const struct host_sample *host_event_next(struct host_event *event);
+unsigned int host_event_close(struct host_event *event);
+
+#endif /* SELFTEST_KVM_BRBE_PERF_H */

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Sampling on the host. A ring is filled once: later samples are lost.
+ */
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include <linux/sizes.h>
+
+#include "brbe_perf.h"
+#include "kvm_util.h"
+
+#define RING_SIZE	SZ_512K
+
+static int open_instructions(struct perf_event_attr *attr, int cpu)
+{
+	int fd;
+
+	attr->size = sizeof(*attr);
+	attr->type = PERF_TYPE_HARDWARE;
+	attr->config = PERF_COUNT_HW_INSTRUCTIONS;
+	attr->sample_type = PERF_SAMPLE_IP;
+	attr->disabled = 1;
+	if (attr->branch_sample_type)
+		attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
+
+	fd = syscall(__NR_perf_event_open, attr, cpu == HOST_EVENT_THIS_THREAD ? 0 : -1,
+		     cpu, -1, 0);
+	__TEST_REQUIRE(fd >= 0 || errno != EACCES, "Not allowed to open perf events");
+	return fd;
+}
+
+bool host_records_branches(void)
+{
+	struct perf_event_attr attr = {
+		.sample_period		= SZ_1M,
+		.branch_sample_type	= PERF_SAMPLE_BRANCH_ANY,
+	};
+	int fd = open_instructions(&attr, HOST_EVENT_THIS_THREAD);
+
+	if (fd < 0)
+		return false;
+
+	close(fd);
+	return true;
+}
+
+/* Open a disabled event that samples instructions, on one CPU or in this thread. */
+struct host_event host_event_open(struct perf_event_attr attr, int cpu)
+{
+	struct host_event event = { .fd = open_instructions(&attr, cpu) };
+
+	TEST_ASSERT(event.fd >= 0, __KVM_SYSCALL_ERROR("perf_event_open()", event.fd));
+
+	event.page = mmap(NULL, getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE,
+			  MAP_SHARED, event.fd, 0);
+	TEST_ASSERT(event.page != MAP_FAILED, __KVM_SYSCALL_ERROR("mmap()", -1));
+
+	return event;
+}
+
+static void control(struct host_event *event, unsigned long request, int arg)
+{
+	int ret = ioctl(event->fd, request, arg);
+
+	TEST_ASSERT(!ret, __KVM_SYSCALL_ERROR("ioctl()", ret));
+}
+
+void host_event_enable(struct host_event *event)
+{
+	control(event, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+/* Enable it until it has overflowed once. */
+void host_event_enable_once(struct host_event *event)
+{
+	control(event, PERF_EVENT_IOC_REFRESH, 1);
+}
+
+void host_event_disable(struct host_event *event)
+{
+	control(event, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+/* Return the oldest sample that has not been returned yet, or NULL. */
+const struct host_sample *host_event_next(struct host_event *event)
+{
+	void *ring = (void *)event->page + event->page->data_offset;
+
+	while (event->offset < __atomic_load_n(&event->page->data_head, __ATOMIC_ACQUIRE)) {
+		const struct host_sample *sample = ring + event->offset;
+
+		event->offset += sample->header.size;
+		if (sample->header.type == PERF_RECORD_SAMPLE)
+			return sample;
+	}
+
+	return NULL;
+}
+
+/* Return the number of samples that were left unread. */
+unsigned int host_event_close(struct host_event *event)
+{
+	unsigned int nr = 0;
+
+	host_event_disable(event);
+	while (host_event_next(event))
+		nr++;
+
+	munmap(event->page, getpagesize() + RING_SIZE);
+	close(event->fd);
+	return nr;
+}

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The VMM's side of a guest with a branch record buffer.
+ */
+#include <sched.h>
+
+#include "brbe.h"
+#include "vgic.h"
+
+#define PMU_IRQ		23
+#define NR_IRQS		64
+
+/* No test's own guest goes this far along the trail. */
+#define RIVAL_FIRST_STEP	900
+
+static struct kvm_vcpu_init init_with_pmu(struct kvm_vm *vm)
+{
+	struct kvm_vcpu_init init;
+
+	vm_ioctl(vm, KVM_ARM_PREFERRED_TARGET, &init);
+	init.features[0] |= BIT(KVM_ARM_VCPU_PMU_V3) | BIT(KVM_ARM_VCPU_PSCI_0_2);
+	return init;
+}
+
+static void set_up_devices(struct kvm_vcpu **vcpus, unsigned int nr)
+{
+	int gic_fd, irq = PMU_IRQ;
+
+	gic_fd = vgic_v3_setup(vcpus[0]->vm, nr, NR_IRQS);
+	__TEST_REQUIRE(gic_fd >= 0, "Failed to create vgic-v3");
+
+	while (nr--) {
+		vcpu_device_attr_set(vcpus[nr], KVM_ARM_VCPU_PMU_V3_CTRL,
+				     KVM_ARM_VCPU_PMU_V3_IRQ, &irq);
+		vcpu_device_attr_set(vcpus[nr], KVM_ARM_VCPU_PMU_V3_CTRL,
+				     KVM_ARM_VCPU_PMU_V3_INIT, NULL);
+	}
+
+	close(gic_fd);
+}
+
+void brbe_vm_create_with_vcpus(unsigned int nr, void *guest_code, struct kvm_vcpu **vcpus)
+{
+	struct kvm_vcpu_init init;
+	struct kvm_vm *vm;
+	unsigned int i;
+
+	TEST_REQUIRE(kvm_has_cap(KVM_CAP_ARM_PMU_V3));
+
+	vm = vm_create(nr);
+	init = init_with_pmu(vm);
+	vm_init_descriptor_tables(vm);
+
+	for (i = 0; i < nr; i++) {
+		vcpus[i] = aarch64_vcpu_add(vm, i, &init, guest_code);
+		vcpu_init_descriptor_tables(vcpus[i]);
+	}
+
+	set_up_devices(vcpus, nr);
+}
+
+/* A VM with a PMU, which is all that a VMM need ask for. */
+struct kvm_vcpu *brbe_vm_create(void *guest_code)
+{
+	struct kvm_vcpu *vcpu;
+
+	brbe_vm_create_with_vcpus(1, guest_code, &vcpu);
+	return vcpu;
+}
+
+/* Destroy a VM, and make a new one that has only its memory. */
+struct kvm_vcpu *brbe_vm_recreate(struct kvm_vm *vm)
+{
+	struct kvm_vcpu_init init = init_with_pmu(vm);
+	struct kvm_vcpu *vcpu;
+
+	kvm_vm_release(vm);
+	kvm_vm_restart(vm);
+	vcpu = __vm_vcpu_add(vm, 0);
+	vcpu_ioctl(vcpu, KVM_ARM_VCPU_INIT, &init);
+	set_up_devices(&vcpu, 1);
+
+	return vcpu;
+}
+
+/* KVM_ARM_VCPU_INIT again. Then the vCPU needs a stack and an entry point. */
+void brbe_vcpu_reset(struct kvm_vcpu *vcpu)
+{
+	struct kvm_vcpu_init init = init_with_pmu(vcpu->vm);
+
+	vcpu_run_complete_io(vcpu);
+	aarch64_vcpu_setup(vcpu, &init);
+	vcpu_init_descriptor_tables(vcpu);
+}
+
+void brbe_run_to(struct kvm_vcpu *vcpu, u64 ucall)
+{
+	struct ucall uc;
+	u64 cmd;
+
+	vcpu_run(vcpu);
+	TEST_ASSERT_KVM_EXIT_REASON(vcpu, UCALL_EXIT_REASON);
+
+	cmd = get_ucall(vcpu, &uc);
+	if (cmd == UCALL_ABORT)
+		REPORT_GUEST_ASSERT(uc);
+	TEST_ASSERT_EQ(cmd, ucall);
+}
+
+u64 brbe_get_id_field(struct kvm_vcpu *vcpu)
+{
+	u64 dfr0;
+
+	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1), &dfr0);
+	return SYS_FIELD_GET(ID_AA64DFR0_EL1, BRBE, dfr0);
+}
+
+void brbe_set_id_field(struct kvm_vcpu *vcpu, u64 version)
+{
+	u64 dfr0;
+
+	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1), &dfr0);
+	dfr0 &= ~ID_AA64DFR0_EL1_BRBE;
+	dfr0 |= SYS_FIELD_PREP(ID_AA64DFR0_EL1, BRBE, version);
+	vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1), dfr0);
+}
+
+void brbe_require_offered(void)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
+
+	__TEST_REQUIRE(brbe_get_id_field(vcpu), "KVM does not offer BRBE");
+	kvm_vm_free(vcpu->vm);
+}
+
+/* The ONE_REG id of word @n of struct brbe_state */
+u64 brbe_reg_id(unsigned int n)
+{
+	static const u32 named[] = {
+		SYS_BRBIDR0_EL1, SYS_BRBCR_EL1, SYS_BRBFCR_EL1, SYS_BRBTS_EL1,
+		SYS_BRBINFINJ_EL1, SYS_BRBSRCINJ_EL1, SYS_BRBTGTINJ_EL1,
+	};
+
+	if (n < ARRAY_SIZE(named))
+		return KVM_ARM64_SYS_REG(named[n]);
+
+	n -= ARRAY_SIZE(named);
+	switch (n % 3) {
+	case 0:
+		return KVM_REG_ARM_BRBINF(n / 3);
+	case 1:
+		return KVM_REG_ARM_BRBSRC(n / 3);
+	default:
+		return KVM_REG_ARM_BRBTGT(n / 3);
+	}
+}
+
+bool brbe_is_reg_id(u64 id)
+{
+	unsigned int n;
+
+	for (n = 0; n < BRBE_NR_REGS(BRBE_MAX_RECORDS); n++) {
+		if (brbe_reg_id(n) == id)
+			return true;
+	}
+
+	return false;
+}
+
+void brbe_get_state(struct kvm_vcpu *vcpu, struct brbe_state *state)
+{
+	unsigned int n;
+
+	/* The first is BRBIDR0_EL1, which tells how many follow. */
+	memset(state, 0, sizeof(*state));
+	for (n = 0; n < BRBE_NR_REGS(brbe_size(state)); n++)
+		vcpu_get_reg(vcpu, brbe_reg_id(n), brbe_reg(state, n));
+}
+
+void brbe_set_state(struct kvm_vcpu *vcpu, const struct brbe_state *state)
+{
+	unsigned int n;
+
+	for (n = 0; n < BRBE_NR_REGS(brbe_size(state)); n++)
+		vcpu_set_reg(vcpu, brbe_reg_id(n), *brbe_reg(state, n));
+}
+
+/* Read every listed register into an array that the caller frees, and count them. */
+size_t brbe_save_vcpu(struct kvm_vcpu *vcpu, struct saved_reg **regs)
+{
+	struct kvm_reg_list *list = vcpu_get_reg_list(vcpu);
+	size_t i, nr = list->n;
+
+	*regs = calloc(nr, sizeof(**regs));
+	TEST_ASSERT(*regs, "Out of memory");
+
+	for (i = 0; i < nr; i++) {
+		(*regs)[i].id = list->reg[i];
+		vcpu_get_reg(vcpu, list->reg[i], (*regs)[i].value);
+	}
+
+	free(list);
+	return nr;
+}
+
+void brbe_restore_vcpu(struct kvm_vcpu *vcpu, const struct saved_reg *regs, size_t nr)
+{
+	for (; nr--; regs++) {
+		struct kvm_one_reg reg = { .id = regs->id, .addr = (u64)regs->value };
+
+		TEST_ASSERT(!__vcpu_ioctl(vcpu, KVM_SET_ONE_REG, &reg),
+			    "Cannot write 0x%lx to register 0x%lx", regs->value[0], regs->id);
+	}
+}
+
+static void rival_guest_code(void)
+{
+	const struct brbe_record inj = { BRBINFx_EL1_VALID_FULL, 0x7770, 0x7774 };
+	u64 end = RIVAL_FIRST_STEP + BRBE_MAX_RECORDS;
+
+	guest_brbe_start(BRBCR_RECORDING);
+	brbe_walk(RIVAL_FIRST_STEP, end);
+	guest_brbe_write_inj(&inj);
+	write_sysreg_s(0x7778, SYS_BRBTS_EL1);
+
+	for (;;) {
+		GUEST_SYNC(0);
+		guest_brbe_assert_steps(end, BRBE_MAX_RECORDS);
+	}
+}
+
+/*
+ * Another guest. Each run to UCALL_SYNC leaves its values in every register,
+ * and checks that it still has its own records.
+ */
+struct kvm_vcpu *brbe_rival_create(void)
+{
+	return brbe_vm_create(rival_guest_code);
+}
+
+/* Keep this thread, and those that it starts, on its CPU. Return the CPU. */
+int brbe_pin_here(void)
+{
+	int cpu = sched_getcpu();
+
+	kvm_pin_this_task_to_pcpu(cpu);
+	return cpu;
+}
