@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 from brbe import tap
 from brbe.paths import BUILD
 from brbe.steps import Failure, exit_with
 from brbe.vm import Machine
 
-MACHINE = Machine(share=BUILD / "selftests", smp=2)
+MACHINE = Machine(share=BUILD / "selftests", smp=2, skip_idle=True)
+FROM_MEMORY = Path(__file__).with_name("from_memory.sh")
 PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
 # None of these entitles the driver to a short stack.
 AWKWARD = ("brbe-freeze-skid=3,brbe-irq-delay=40,brbe-record-isb=on,brbe-lazy-sync=on,"
@@ -33,18 +35,29 @@ class Run:
     full_percent: int = 99
 
     def output(self) -> str:
-        script = f"set -f; export BRBE_SUSPEND=1 BRBE_FULL_PERCENT={self.full_percent}; cd arm64"
+        script = f"set -f; export BRBE_SUSPEND=1 BRBE_FULL_PERCENT={self.full_percent}"
         script += "".join(f"; ./{program}" for program in self.programs)
-        result = self.machine.run(["sh", "-c", script])
+        if "suspend" in script:
+            return self.machine.run(["sh", "-c", FROM_MEMORY.read_text(), "sh", script]).console
+        result = self.machine.run(["sh", "-c", f"cd arm64; {script}"])
         return result.stdout + result.stderr
 
 
 def run_on(cpu: str, mode: str = "vhe", append: str = "", smp: int = 2,
            programs: tuple[str, ...] = ()) -> Run:
-    power = "brbe_power" if "lose-state" in cpu else "brbe_power hotplug*"
+    power = "brbe_power hotplug*" + " deep_idle*" * ("lose-state" in cpu)
     lossy = "self-empty" in cpu or "per-cpu" in cpu
     return Run(replace(MACHINE, cpu=cpu, mode=mode, append=append, smp=smp),
                programs or (*STAYING_UP, power), full_percent=0 if lossy else 99)
+
+
+def suspending(mode: str) -> Run:
+    return run_on(AWKWARD, mode, programs=("brbe_power suspend*",))
+
+
+def late_interrupts(mode: str) -> Run:
+    """So late that the task is switched out first."""
+    return run_on("brbe-irq-delay=5000", mode, programs=("brbe_gaps overflow_before_switch",))
 
 
 def unlike(sizes: str, mode: str = "vhe") -> Run:
@@ -58,6 +71,8 @@ def quick() -> Iterator[tuple[str, Run]]:
     yield "el1-8-awkward", run_on(f"brbe-records=8,brbe-version=1,{AWKWARD}", "el1")
     yield "vhe-16-kind", run_on("brbe-records=16", programs=("brbe_history switch* migration",))
     yield "unlike-64:8:0:32", unlike("64:8:0:32")
+    yield "suspend-vhe", suspending("vhe")
+    yield "late-interrupts-vhe", late_interrupts("vhe")
 
 
 def full() -> Iterator[tuple[str, Run]]:
@@ -71,6 +86,11 @@ def full() -> Iterator[tuple[str, Run]]:
     yield "vhe-64-kind-4-cpus", run_on("brbe-records=64", smp=4)
     for sizes, mode in product(("64:8:0:32", "8:64:16:0", "0:32:64:8"), ("vhe", "nvhe")):
         yield f"unlike-{sizes}-{mode}", unlike(sizes, mode)
+    yield "unlike-64:32-keeps-history", Run(
+        replace(MACHINE, cpu="brbe-records-per-cpu=64:32"), ("brbe_history migration_event*",))
+    for mode in "vhe", "nvhe", "el1":
+        yield f"suspend-{mode}", suspending(mode)
+        yield f"late-interrupts-{mode}", late_interrupts(mode)
 
 
 def failures(output: str) -> str:
@@ -86,8 +106,17 @@ def expect_passes(name: str, run: Run) -> None:
     passed, failed = tap.judge(output)
     if failed or output.count("TAP version") != len(run.programs):
         raise Failure(f"{failures(output) or output}\nThe whole output is in {log}")
-    fullness = [float(x) for x in re.findall(r"([\d.]+)% full at", output)]
-    print(f"# {name}: {passed} passed; kept history was {min(fullness)}% full or more (emulated)")
+    print(f"# {name}: {passed} passed")
+    if fullness := [float(x) for x in re.findall(r"([\d.]+)% full at", output)]:
+        print(f"# stacks with history were {min(fullness)}% to {max(fullness)}% full (emulated)")
+
+
+def expect_plain_pmu(output: str) -> None:
+    results = re.findall(r"^((?:not )?ok) \d+ (.*)", output, re.MULTILINE)
+    ran = [x for x in results if "SKIP no PMU has a branch record buffer" not in x[1]]
+    if ran != [("ok", "open_agrees_with_caps"), ("ok", "instructions_without_stacks"),
+               ("ok", "cycles_without_stacks")]:
+        raise Failure(f"these did not skip: {ran}")
 
 
 def expect_skips_without_brbe() -> None:
@@ -97,11 +126,11 @@ def expect_skips_without_brbe() -> None:
     listed = (BUILD / "selftests/kselftest-list.txt").read_text().replace("arm64:", "").split()
     if programs != [name if name == "brbe_open" else f"{name} # SKIP" for name in listed]:
         raise Failure(f"only brbe_open should have run:\n{output}")
-    results = re.findall(r"^# ((?:not )?ok) \d+ (.*)", output, re.MULTILINE)
-    ran = [x for x in results if "SKIP no PMU has a branch record buffer" not in x[1]]
-    if ran != [("ok", "open_agrees_with_caps"), ("ok", "instructions_without_stacks"),
-               ("ok", "cycles_without_stacks")]:
-        raise Failure(f"these did not skip: {ran}")
+    expect_plain_pmu("\n".join(re.findall(r"^# (.*)", output, re.MULTILINE)))
+
+
+def expect_parameter_hides_brbe() -> None:
+    expect_plain_pmu(replace(MACHINE, append="arm64.nobrbe").run(["arm64/brbe_open"]).stdout)
 
 
 def main(matrix: str, pattern: str = "*") -> int:
@@ -109,6 +138,7 @@ def main(matrix: str, pattern: str = "*") -> int:
         name: partial(expect_passes, name, run)
         for name, run in {"quick": quick, "full": full}[matrix]()}
     checks["no-brbe"] = expect_skips_without_brbe
+    checks["arm64.nobrbe"] = expect_parameter_hides_brbe
     chosen = {name: check for name, check in checks.items() if fnmatch(name, pattern)}
     if not chosen:
         sys.exit(f"{pattern} matches none of: {' '.join(checks)}")

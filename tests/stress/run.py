@@ -32,7 +32,7 @@ def machine_for(seed: int) -> Machine:
     return Machine(kernel=BUILD / "debug/Image", share=BUILD / "stress", smp=4, cpu=",".join(cpu),
                    mode=choose.choice(("vhe", "nvhe", "el1")), icount=seed % 2 == 0,
                    append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)}", memory="1G",
-                   timeout=1200, log=BUILD / "logs/stress-console.log")
+                   timeout=1200, skip_idle=True, log=BUILD / "logs/stress-console.log")
 
 
 def boot(seed: int, tests: list[str]) -> None:

@@ -72,8 +72,8 @@ static void levels_default_to_the_events(uint64_t unused)
 
 static void user_branches_of_kernel_event(uint64_t unused)
 {
-	expect_full(event_open(.branches = BR_ANY | USER, .counted = COUNT_KERNEL, .period = 20011,
-			       .pid = task_making_system_calls()));
+	expect_exact(event_open(.branches = BR_ANY | USER, .counted = COUNT_KERNEL, .period = 20011,
+				.pid = task_making_system_calls()));
 }
 
 static void kernel_branches_of_user_event(uint64_t unused)

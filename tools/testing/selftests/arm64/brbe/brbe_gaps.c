@@ -69,6 +69,17 @@ static void other_overflow(uint64_t levels)
 				.period = 997));
 }
 
+/* An interrupt that is late enough is never taken: the task is switched out first. */
+static void overflow_before_switch(uint64_t unused)
+{
+	struct walk *walk = walk_new(2);
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	walk_add(walk, call_work(walk, 32768), NO_CALL);
+	expect_exact(event_open(.branches = BR_ANY | USER, .pid = task_walking(walk),
+				.period = 211));
+}
+
 /*
  * The other event overflows anywhere in the kernel, also in a switch, where
  * stopping it clears its flag before the interrupt is taken.
@@ -315,6 +326,7 @@ static const struct test tests[] = {
 	{ "overflow_own_both_levels", own_overflow, USER | KERNEL },
 	{ "overflow_other", other_overflow, USER },
 	{ "overflow_other_both_levels", other_overflow, USER | KERNEL },
+	{ "overflow_before_switch", overflow_before_switch },
 	{ "overflow_other_in_kernel", other_overflow_in_kernel, USER },
 	{ "overflow_other_in_kernel_both_levels", other_overflow_in_kernel, USER | KERNEL },
 	{ "pause_of_kernel_event", kernel_event_paused },

@@ -13,7 +13,7 @@
 static struct event *open_user(uint64_t classes, pid_t pid)
 {
 	return event_open(.branches = classes | USER, .pid = pid,
-			  .period = classes == BR_ANY ? PERIOD_ANY : 1201);
+			  .period = classes == BR_ANY ? PERIOD_ANY : 1499);
 }
 
 static struct walk *sleeping_walk(uint64_t every)

@@ -61,11 +61,16 @@ static char cgroup_root[32] = "/tmp/brbe-XXXXXX";
 static char cgroup_dir[64];
 static pid_t cgroup_member;
 
-static void remove_cgroup(void)
+static void unmount_cgroups(void)
+{
+	rmdir(cgroup_dir);
+	umount2(cgroup_root, MNT_DETACH);
+}
+
+static void remove_cgroups(void)
 {
 	task_end(cgroup_member);
-	rmdir(cgroup_dir);
-	umount(cgroup_root);
+	unmount_cgroups();
 	rmdir(cgroup_root);
 }
 
@@ -75,9 +80,9 @@ static void check_cgroup_member(const struct sample *sample)
 		reject(sample, 0, "that task is not in the cgroup");
 }
 
-static void cgroup_event(uint64_t unused)
+/* Returns NULL if this kind of hierarchy does not have the perf_event controller. */
+static struct event *open_in_new_cgroup(const char *type, const char *options)
 {
-	char path[PATH_MAX], pid[16];
 	struct event_spec spec = {
 		.branches = BR_ANY | USER,
 		.cgroup = true,
@@ -86,24 +91,36 @@ static void cgroup_event(uint64_t unused)
 	};
 	struct event *event;
 
+	if (mount("none", cgroup_root, type, 0, options))
+		return NULL;
+	must(mkdir(cgroup_dir, 0700));
+	spec.pid = must(open(cgroup_dir, O_RDONLY));
+	event = event_try(&spec);
+	expect(event || errno == ENOENT, "cannot open a cgroup event: %m");
+	close(spec.pid);
+	if (!event)
+		unmount_cgroups();
+	return event;
+}
+
+static void cgroup_event(uint64_t unused)
+{
+	char path[PATH_MAX], pid[16];
+	struct event *event;
+
 	need_root();
 	cgroup_member = two_tasks_taking_turns();
 	expect(mkdtemp(cgroup_root), "mkdtemp: %m");
 	snprintf(cgroup_dir, sizeof(cgroup_dir), "%s/brbe-%d", cgroup_root, getpid());
-	atexit(remove_cgroup);
-	if (mount("none", cgroup_root, "cgroup2", 0, NULL))
-		skip("cannot mount cgroup2: %m");
-	must(mkdir(cgroup_dir, 0700));
+	atexit(remove_cgroups);
+
+	event = open_in_new_cgroup("cgroup2", NULL) ?: open_in_new_cgroup("cgroup", "perf_event");
+	if (!event)
+		skip("no cgroup hierarchy has the perf_event controller");
 
 	snprintf(path, sizeof(path), "%s/cgroup.procs", cgroup_dir);
 	snprintf(pid, sizeof(pid), "%d", cgroup_member);
 	expect(write_text(path, pid), "cannot write %s: %m", path);
-
-	spec.pid = must(open(cgroup_dir, O_RDONLY));
-	event = event_try(&spec);
-	if (!event && (errno == ENOENT || errno == EINVAL))
-		skip("cgroup2 has no perf_event controller");
-	expect(event, "cannot open a cgroup event: %m");
 	expect_exact(event);
 }
 
