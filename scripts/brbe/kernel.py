@@ -74,7 +74,7 @@ def _image(name: str, base: Path, overlay: Overlay, wanted: kconfig.Options, out
         lost = tree.configure(wanted)
         if strict:
             require(lost)
-        tree.make("compiling Linux (about 2000 lines and 20 minutes on 2 cores, the first time)",
+        tree.make("compiling Linux (about 1500 lines and 15 minutes on 2 cores, the first time)",
                   "Image")
         stamp.unlink(missing_ok=True)
         publish(tree.obj / "arch/arm64/boot/Image", out / "Image")

@@ -50,8 +50,9 @@ def _checkpatch(root: Path, base: Path, *options: str) -> None:
     report = ""
     with scratch() as work:
         for path in mail.write(Series(root), base, work / "mails"):
-            said = _complaints(["perl", "scripts/checkpatch.pl", "--terse", "--no-summary",
-                                *options, path], base)
+            # Not run in base, because it leaves files where it runs.
+            said = _complaints(["perl", base / "scripts/checkpatch.pl", f"--root={base}", "--terse",
+                                "--no-summary", *options, path], work)
             if said := unexcused(said.replace(f"{path.parent}/", ""), exceptions):
                 report += f"In {path.name}:\n{said}"
     _require_none(report)

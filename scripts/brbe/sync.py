@@ -14,7 +14,8 @@ Overlay = Mapping[str, File | None]
 
 def base_key(base: Path) -> str:
     """Changes when an upstream tree is fetched again."""
-    return digest(str(base), base.stat().st_ctime_ns)
+    makefile = (base / "Makefile").stat()
+    return digest(str(base), makefile.st_ino, makefile.st_mtime_ns)
 
 
 def sync(base: Path, overlay: Overlay, parent: Path) -> Path:

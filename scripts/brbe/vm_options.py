@@ -9,14 +9,14 @@ from .vm import MODES, Machine
 DASHED = ("--qemu-arg", "--perf-args", "--args")
 
 
-def _absolute(text: str) -> Path:
+def absolute(text: str) -> Path:
     return Path(text).absolute()
 
 
 def add_to(parser: argparse._ActionsContainer) -> None:
     add = parser.add_argument
-    add("--kernel", type=_absolute, metavar="IMAGE", help="default: build/Image")
-    add("--qemu", type=_absolute, metavar="PROGRAM", help="default: build/qemu-system-aarch64")
+    add("--kernel", type=absolute, metavar="IMAGE", help="default: build/Image")
+    add("--qemu", type=absolute, metavar="PROGRAM", help="default: build/qemu-system-aarch64")
     add("--cpu", metavar="PROP=VAL,...", help="properties of the CPU, such as brbe-records=32")
     add("--smp", type=int, metavar="N", help="number of CPUs (default: 1)")
     add("--memory", metavar="SIZE", help="default: 2G")
@@ -29,7 +29,7 @@ def add_to(parser: argparse._ActionsContainer) -> None:
              "set off any timeout")
     add("--qemu-arg", dest="qemu_args", action="append", metavar="ARG", help="passed to QEMU")
     add("--timeout", type=float, metavar="SECONDS")
-    add("--log", type=_absolute, metavar="FILE", help="keep the console's output")
+    add("--log", type=absolute, metavar="FILE", help="keep the console's output")
 
 
 def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:

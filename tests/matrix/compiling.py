@@ -25,14 +25,8 @@ def warnings(output, tree):
                    for line in output.splitlines() if re.search(r"(?i)\b(warning|error):", line))
 
 
-def require_no_new_warning(name, base, before, after, work, toolchain=ARM64):
-    """Run work(tree) with the overlay `after`. If that warns, compare with `before`."""
-    with kbuild(name, base, after, toolchain) as tree:
-        new = warnings(work(tree), tree)
-    if new:
-        with kbuild(name, base, before, toolchain) as tree:
-            new -= warnings(work(tree), tree)
-    if new:
+def require_no_new(ours, theirs):
+    if new := ours - theirs:
         raise Failure("new warnings:\n" + "\n".join(new))
 
 
@@ -63,23 +57,34 @@ def require_linkable(tree, built):
 
 
 def check(name, base, before, after, options, required, toolchain=ARM64, rest="allnoconfig"):
-    """Compile with W=1 and sparse. The `required` options must hold in the patched tree."""
+    """Compile with W=1 and sparse; compile what warned without the series too, and compare.
+
+    The `required` options must hold in the patched tree.
+    """
     after = kernel.compiled(after)
     sources = WITNESSES | {path for path in after if after[path] != before.get(path)}
     architecture = toolchain[0].removeprefix("ARCH=")
-    passes = []
 
-    def work(tree):
+    def compile_strictly(tree, targets):
+        """What was said about each object."""
+        output = tree.make(f"compiling {len(targets)} objects", "W=1", "C=1",
+                           "--output-sync=target", *targets)
+        _, *parts = re.split(r"^  (?:CC|AS)\s+(?:\[M\]\s+)?(\S+)$", output, flags=re.MULTILINE)
+        return {target: warnings(said, tree) for target, said in zip(parts[::2], parts[1::2])
+                if target in targets}
+
+    with kbuild(name, base, after, toolchain) as tree:
         lost = tree.configure({**options, **required}, rest)
+        require([setting for setting in lost if setting.partition("=")[0] in required])
         built = objects(tree, sources, architecture)
-        output = tree.make(f"compiling {len(built)} objects", "W=1", "C=1", *built)
-        if not passes:
-            require([setting for setting in lost if setting.partition("=")[0] in required])
-            if not built:
-                raise Failure("kbuild listed no object")
-            require_linkable(tree, built)
-            print(f"# {' '.join(path.rpartition('/')[2] for path in built)}")
-        passes.append(output)
-        return output
-
-    require_no_new_warning(name, base, before, after, work, toolchain)
+        ours = compile_strictly(tree, built)
+        if not built or sorted(ours) != built:
+            raise Failure(f"kbuild listed {built} and compiled {sorted(ours)}")
+        require_linkable(tree, built)
+    print(f"# {len(built)} objects")
+    if noisy := {target for target in built if ours[target]}:
+        with kbuild(name, base, before, toolchain) as tree:
+            tree.configure({**options, **required}, rest)
+            old = sorted(noisy.intersection(objects(tree, sources, architecture)))
+            theirs = compile_strictly(tree, old) if old else {}
+        require_no_new(sum(ours.values(), Counter()), sum(theirs.values(), Counter()))

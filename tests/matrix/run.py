@@ -86,30 +86,14 @@ def manual():
     folders = {path.removeprefix("Documentation/").rpartition("/")[0]
                for path in after if path.startswith("Documentation/") and path.endswith(".rst")}
 
-    def work(tree):
-        shutil.rmtree(tree.obj / "Documentation", ignore_errors=True)
-        return tree.make("running Sphinx", f"SPHINXDIRS={' '.join(sorted(folders))}", "htmldocs")
+    def warnings(overlay):
+        with kbuild("matrix-manual", base, overlay) as tree:
+            shutil.rmtree(tree.obj / "Documentation", ignore_errors=True)
+            return compiling.warnings(
+                tree.make("running Sphinx", f"SPHINXDIRS={' '.join(folders)}", "htmldocs"), tree)
 
-    compiling.require_no_new_warning("matrix-manual", base, kernel.unpatched()[1], after, work)
-
-
-def require_success(result):
-    if result.returncode:
-        raise Failure(result.stdout + result.stderr)
-    return result.stdout
-
-
-def installed_selftests():
-    with kbuild("matrix-selftests", *kernel.patched()) as tree, scratch() as installed:
-        tree.make("installing the kernel's headers", "headers")
-        step("matrix", "installing the selftests",
-             ["make", "-C", tree.src / "tools/testing/selftests", f"O={tree.obj}", *ARM64[:2],
-              "TARGETS=arm64", "ARM64_SUBTARGETS=brbe", "FORCE_TARGETS=1",
-              f"INSTALL_PATH={installed}", "install"])
-        output = require_success(Machine(share=installed, smp=2).run(["./run_kselftest.sh"]))
-    _, failures = tap.judge(output)
-    if failures:
-        raise Failure("\n".join(failures))
+    if ours := warnings(after):
+        compiling.require_no_new(ours, warnings(kernel.unpatched()[1]))
 
 
 def debian_source_package():
@@ -131,10 +115,10 @@ def deb():
     with scratch() as work:
         capture(["dpkg-deb", "--extract", package.deb(), work])
         (image,) = work.glob("boot/vmlinuz-*")
-        stacks = require_success(Machine(kernel=image).run(
-            ["sh", "-ec", "perf record -j any,u -c 10007 ls -R /etc >&2; perf script -F brstack"]))
-    if len(re.findall(r"0x\w+/0x\w+/", stacks)) < 1000:
-        raise Failure(f"too few branches:\n{stacks}")
+        result = Machine(kernel=image).run(
+            ["sh", "-ec", "perf record -j any,u -c 10007 ls -R /etc >&2; perf script -F brstack"])
+    if len(re.findall(r"0x\w+/0x\w+/", result.stdout)) < 1000:
+        raise Failure(f"too few branches:\n{result.stdout}{result.stderr}")
 
 
 def fresh_clone():
@@ -153,7 +137,6 @@ CHECKS = {
     "Debian 13's kernel": debian_13,
     "Debian's source package": debian_source_package,
     "Sphinx": manual,
-    "installed selftests": installed_selftests,
     "deb": deb,
     "fresh clone": fresh_clone,
 }

@@ -24,6 +24,8 @@ def test_sync_touches_only_what_changed_and_never_upstream(home):
     src = sync(home / "base", overlay, home / "parent")
     assert contents(src) == {**upstream, **overlay}
     written = (src / "core.c").stat().st_mtime_ns
+    (home / "base/litter").touch()
+    (home / "base/litter").unlink()
     sync(home / "base", {"core.c": File(b"ours")}, home / "parent")
     assert contents(src) == {**upstream, "core.c": File(b"ours")}
     assert (src / "core.c").stat().st_mtime_ns == written

@@ -17,7 +17,7 @@ REAL = {"linux": (REPO, kernel.upstream()), "qemu": (REPO / "qemu", sources.qemu
 def touched_files(root, base, folder):
     """As much of upstream as the series needs."""
     folder.mkdir()
-    capture(["cp", "--parents", "-t", folder, *Series(root).changed_files], base)
+    capture(["cp", "--parents", "-t", folder, "Makefile", *Series(root).changed_files], base)
     return folder
 
 
@@ -32,7 +32,7 @@ def test_the_round_trip_changes_no_byte(home, name):
     tree.create(copy, touched_files(copy, base, home / "base"), {}, home / "tree")
     export.export(copy, home / "tree")
     assert contents(copy) == before
-    assert contents(home / "tree") == Series(copy).files(base)
+    assert contents(home / "tree") == {**contents(home / "base"), **Series(copy).files(base)}
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_the_tarballs_instructions_work(tarball, home, heading):
     commands = (dist / "README").read_text().partition(heading)[2].split("\n\n")[1]
     capture(["sh", "-ec", commands], linux, env={"BRBE": str(dist)})
     got = {path: file.content for path, file in contents(linux).items()
-           if not path.startswith((".pc/", "debian/")) and not path.endswith(".orig")}
+           if not path.startswith((".pc/", "debian/", "Makefile")) and not path.endswith(".orig")}
     assert got == {path: file.content
                    for path, file in Series(REPO).files(REAL["linux"][1]).items()}
     assert (dist / "patches/cover-letter.txt").exists()
