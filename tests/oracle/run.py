@@ -13,10 +13,11 @@ from brbe import tap
 from brbe.paths import BUILD
 from brbe.steps import Failure
 
-STEADY = ("steady", "steady-calls")
-SCENARIOS = (*STEADY, "user", "kernel", "levels", "cpu-wide", "cpu-wide-user", "mixed",
-             "mixed-user", "rotation", "frequency", "toggle", "throttle", "hotplug", "kvm",
-             "sqlite")
+STEADY = ("steady", "steady-calls", "steady-thread")
+DENSE = ("dense", "dense-levels")
+SCENARIOS = (*STEADY, *DENSE, "user", "switching", "exceptions", "kernel", "levels", "cpu-wide",
+             "cpu-wide-user", "mixed", "mixed-user", "rotation", "frequency", "toggle", "throttle",
+             "hotplug", "kvm", "sqlite")
 # The workloads cause no SError and set no watchpoint.
 KINDS = ("b", "br", "bl", "blr", "ret", "cond", "isb", "eret", "call", "trap", "inst_debug",
          "alignment", "inst_fault", "data_fault", "irq")
@@ -28,8 +29,9 @@ FULL = [Hardware(8 << size, ("vhe", "nvhe")[mode], bool(unkind),
                  smp=(2, 4)[(size + mode + unkind) % 2], nmi=bool((size // 2 + mode + unkind) % 2))
         for size, mode, unkind in itertools.product(range(4), range(2), range(2))]
 QUICK = [FULL[1], FULL[6], FULL[11], FULL[12]]
-# Machines, passes over the scenarios in each, and the least number of stacks.
-CAMPAIGNS = {"quick": (QUICK, 1, 50_000), "full": (FULL, 3, 1_000_000)}
+# The machines, the rounds in each, and the least number of stacks.
+CAMPAIGNS = {"quick": (QUICK, SCENARIOS, 50_000),
+             "full": (FULL, SCENARIOS + (*DENSE, "dense", "switching") * 2, 1_000_000)}
 
 
 def require(condition: object, complaint: str) -> None:
@@ -43,6 +45,11 @@ def note(text: str) -> None:
 
 def fullness(counts: Counter[str], records: int) -> float:
     return counts["user_entries"] / max(counts["user_samples"] * records, 1)
+
+
+def whole_share(counts: Counter[str]) -> float:
+    """The stacks that are full, or reach back to their task's start or previous overflow."""
+    return counts["user_whole"] / max(counts["user_samples"], 1)
 
 
 def steady_counts(report: Report) -> Counter[str]:
@@ -63,9 +70,12 @@ class Campaign:
         seed = self.seed * len(FULL) + FULL.index(hardware)
         report = self.reports[hardware] = run_rounds(hardware, self.kernel, seed, self.scenarios)
         total = report.total()
-        note(f"{hardware}: {total['samples']} samples, {total['stacks']} with entries; user-only "
-             f"stacks {fullness(total, hardware.records):.1%} full in all rounds, "
-             f"{fullness(steady_counts(report), hardware.records):.2%} in steady ones")
+        steady = steady_counts(report)
+        note(f"{hardware}: {total['samples']} samples, {total['stacks']} with entries")
+        note(f"user-only stacks: {fullness(total, hardware.records):.1%} full in all rounds, "
+             f"{fullness(report.counts['steady-thread'], hardware.records):.1%} in steady-thread, "
+             f"{fullness(steady, hardware.records):.1%} in all steady rounds, "
+             f"where {steady['user_whole']} of {steady['user_samples']} lost nothing")
         require(not total["faults"],
                 f"{total['faults']} wrong stacks (--seed {self.seed} --machine {hardware}), "
                 "among them:\n" + "\n".join(report.faults[:8]))
@@ -88,6 +98,7 @@ class Campaign:
             require(stacks >= 100, f"{scenario} gave only {stacks} stacks")
         for kind in KINDS:
             require(total["kind:" + kind], f"no stack held an entry of the kind {kind}")
+        require(total["throttles"], "no event was throttled")
         require(total["exact_cycles"] >= total["entries"] / 3, "too many cycle counts are zero")
 
     def kind_reports(self) -> dict[Hardware, Report]:
@@ -98,8 +109,11 @@ class Campaign:
     def check_fullness(self) -> None:
         for hardware, report in self.kind_reports().items():
             counts = steady_counts(report)
-            full = fullness(counts, hardware.records)
-            require(full >= 0.99, f"{hardware}: stacks are {full:.2%} full")
+            full = fullness(report.counts["steady-thread"], hardware.records)
+            require(full >= 0.99, f"{hardware}: a thread's stacks are {full:.2%} full")
+            # Each CPU has a counter of its own, so two overflows may come close together.
+            require(whole_share(counts) >= 0.99,
+                    f"{hardware}: only {whole_share(counts):.2%} of stacks lost nothing")
             for span in "across_switch", "across_cpus":
                 require(counts[span] >= counts["stacks"] / 50,
                         f"{hardware}: {span} is only {counts[span]} of {counts['stacks']}")
@@ -129,15 +143,15 @@ def main() -> int:
     parser.add_argument("--machine", action="append", choices=machines, metavar="NAME",
                         help="check the stacks of this machine alone, e.g. " + str(FULL[0]))
     parser.add_argument("--scenario", action="append", choices=SCENARIOS,
-                        help="check the stacks of this scenario alone")
+                        help="check the stacks of this scenario alone; one round for each mention")
     args = parser.parse_args()
     if not 0 <= args.seed < 1 << 24:
         parser.error(f"--seed must be from 0 to {(1 << 24) - 1}")
 
-    hardwares, passes, least = CAMPAIGNS[args.campaign]
+    hardwares, rounds, least = CAMPAIGNS[args.campaign]
     if args.machine:
         hardwares = [machines[name] for name in args.machine]
-    campaign = Campaign(args.kernel, args.seed, (args.scenario or SCENARIOS) * passes)
+    campaign = Campaign(args.kernel, args.seed, args.scenario or rounds)
     checks: dict[str, Callable[[], object]] = {
         f"every stack is exact on {hardware}": partial(campaign.check_machine, hardware)
         for hardware in hardwares}

@@ -99,7 +99,8 @@ static void open_on_cpu(const struct event *event, int target, int cpu)
 	fd = syscall(SYS_perf_event_open, &attr, target, cpu, event->grouped ? ring->leader : -1,
 		     event->scope == SCOPE_CGROUP ? PERF_FLAG_PID_CGROUP : 0);
 	if (fd < 0)
-		err(1, "cannot open an event with branch_sample_type %#llx", event->filter);
+		err(1, "cannot open event %llu, scope %d, CPU %d, branch_sample_type %#llx",
+		    event->config, event->scope, cpu, event->filter);
 	fds[nr_fds++] = fd;
 	if (!event->grouped)
 		ring->leader = fd;

@@ -6,7 +6,8 @@
 
 #include "../protocol.h"
 
-#define CGROUP	"/sys/fs/cgroup/oracle"
+#define CGROUP_ROOT	"/tmp/cgroup"
+#define CGROUP		CGROUP_ROOT "/oracle"
 
 enum scope {
 	SCOPE_INHERITED,	/* a task and its children, one event for each CPU */

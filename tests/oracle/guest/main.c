@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Runs in the emulated machine: one round for each scenario on the command line. */
 #include <err.h>
-#include <errno.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -34,7 +34,9 @@ static void set_up_machine(void)
 	write_number(found.gl_pathv[0], 1);
 	globfree(&found);
 
-	if (mkdir(CGROUP, 0755) && errno != EEXIST)
+	/* Version 1: where perf_event is the only controller, version 2 gives it no children. */
+	if (mkdir(CGROUP_ROOT, 0755) || mount("cgroup", CGROUP_ROOT, "cgroup", 0, "perf_event") ||
+	    mkdir(CGROUP, 0755))
 		err(1, CGROUP);
 	prctl(PR_SET_TIMERSLACK, 1);
 }

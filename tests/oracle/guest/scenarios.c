@@ -108,10 +108,10 @@ static __u64 kernel_levels(void)
 }
 
 /* Nothing but switches, and more than a buffer of branches in each period. */
-static void open_steady(__u64 class, __u64 period)
+static void open_steady(enum scope scope, __u64 class, __u64 period)
 {
 	open_event(&(struct event){
-		.scope = SCOPE_INHERITED,
+		.scope = scope,
 		.config = PERF_COUNT_HW_INSTRUCTIONS,
 		.count_user = true,
 		.period = period,
@@ -121,12 +121,17 @@ static void open_steady(__u64 class, __u64 period)
 
 static void open_steady_any(void)
 {
-	open_steady(PERF_SAMPLE_BRANCH_ANY, 2003);
+	open_steady(SCOPE_INHERITED, PERF_SAMPLE_BRANCH_ANY, 2003);
+}
+
+static void open_steady_thread(void)
+{
+	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_ANY, 2503);
 }
 
 static void open_steady_calls(void)
 {
-	open_steady(PERF_SAMPLE_BRANCH_ANY_CALL, 5003);
+	open_steady(SCOPE_INHERITED, PERF_SAMPLE_BRANCH_ANY_CALL, 5003);
 }
 
 static void open_user(void)
@@ -139,6 +144,30 @@ static void open_user(void)
 	open_together(event, user_level);
 }
 
+static void open_switching(void)
+{
+	struct event event = random_event(SCOPE_INHERITED, USER);
+
+	event.count_user = true;
+	event.count_kernel = false;
+	event.period = 500 + random_below(500);
+	open_together(event, user_level);
+}
+
+static __u64 exception_levels(void)
+{
+	return kernel_levels() | PERF_SAMPLE_BRANCH_ANY_CALL;
+}
+
+static void open_exceptions(void)
+{
+	struct event event = random_event(SCOPE_INHERITED, KERNEL);
+
+	event.count_kernel = true;
+	event.period = 2000 + random_below(1000);
+	open_together(event, exception_levels);
+}
+
 static void open_kernel(void)
 {
 	open_together(random_event(SCOPE_INHERITED, USER | KERNEL), kernel_levels);
@@ -147,6 +176,22 @@ static void open_kernel(void)
 static void open_levels(void)
 {
 	open_together(random_event(SCOPE_INHERITED, USER | KERNEL), random_levels);
+}
+
+/* In the maze, most branches are user space's: no event is left with nothing. */
+static __u64 user_levels(void)
+{
+	return USER | one_in(2, KERNEL);
+}
+
+static void open_dense_levels(void)
+{
+	struct event event = random_event(SCOPE_INHERITED, USER);
+
+	event.count_user = true;
+	event.count_kernel = true;
+	event.period = 1500 + random_below(1000);
+	open_together(event, user_levels);
 }
 
 static void open_cpu_wide(void)
@@ -239,9 +284,14 @@ static void hotplug(void)
 }
 
 static const struct scenario scenarios[] = {
-	{ "steady", open_steady_any, NULL, SWITCHING, 2, 3, 10 },
-	{ "steady-calls", open_steady_calls, NULL, SWITCHING, 3, 3, 10 },
-	{ "user", open_user, NULL, EVERYTHING, 6, 3, 16 },
+	{ "steady", open_steady_any, NULL, SWITCHING, 2, 3, 6 },
+	{ "steady-thread", open_steady_thread, NULL, SWITCHING, 2, 2, 8 },
+	{ "steady-calls", open_steady_calls, NULL, SWITCHING, 3, 3, 6 },
+	{ "user", open_user, NULL, EVERYTHING, 6, 3, 10 },
+	{ "dense", open_user, NULL, EVERYTHING, 80, 3, 15 },
+	{ "dense-levels", open_dense_levels, NULL, EVERYTHING, 40, 3, 15 },
+	{ "switching", open_switching, NULL, SWITCHING, 2, 3, 12 },
+	{ "exceptions", open_exceptions, NULL, DO_FAULT | DO_SIGNAL, 1, 2, 6 },
 	{ "kernel", open_kernel, NULL, EVERYTHING, 6, 3, 12 },
 	{ "levels", open_levels, NULL, EVERYTHING, 12, 3, 12 },
 	{ "cpu-wide", open_cpu_wide, NULL, EVERYTHING, 6, 4, 12 },
@@ -251,7 +301,7 @@ static const struct scenario scenarios[] = {
 	{ "rotation", open_too_many, NULL, EVERYTHING, 20, 2, 10 },
 	{ "frequency", open_frequency, NULL, EVERYTHING, 20, 2, 14 },
 	{ "toggle", open_mixed_user, toggle, SWITCHING, 12, 2, 8 },
-	{ "throttle", open_mixed_user, NULL, EVERYTHING, 20, 2, 10, 20000 },
+	{ "throttle", open_mixed_user, NULL, EVERYTHING, 20, 2, 10, 5000 },
 	{ "hotplug", open_hotplug, hotplug, SWITCHING, 6, 2, 12 },
 	{ "kvm", open_mixed, NULL, SWITCHING | DO_VCPU, 12, 2, 8 },
 	{ "sqlite", open_program, NULL, DO_SQLITE, 1, 1, 1 },

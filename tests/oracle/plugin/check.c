@@ -186,6 +186,14 @@ static bool oldest_cycles_fit(unsigned int cycles, struct walk walk, struct verd
 	return false;
 }
 
+/* Did nothing that the event must be given run between the last overflow and @walk? */
+static bool nothing_older(struct walk walk)
+{
+	while (walk.at && optional(&steps[walk.at]))
+		advance(&walk);
+	return walk.at <= walk.stack->moment->previous_irq;
+}
+
 /* Is the stack the run of the log that ends at @walk? */
 static const char *match(struct walk walk, struct verdict *verdict)
 {
@@ -220,6 +228,8 @@ static const char *match(struct walk walk, struct verdict *verdict)
 	verdict->switched = walk.switches != switches;
 	if (!oldest_cycles_fit(entries[stack->nr - 1].cycles, walk, verdict))
 		return "wrong cycles in the oldest entry";
+	advance(&walk);
+	verdict->whole = nothing_older(walk);
 	return NULL;
 }
 
@@ -258,8 +268,12 @@ void check_stack(const struct stack *stack, struct verdict *verdict)
 	enum chain chain = chain_of(stack->event);
 
 	*verdict = (struct verdict){ .fault = stack->hw_idx ? "hw_idx is not 0" : NULL };
-	if (verdict->fault || !stack->nr)
+	if (verdict->fault)
 		return;
+	if (!stack->nr) {
+		verdict->whole = nothing_older(start_walk(stack, chain));
+		return;
+	}
 
 	check_chain(stack, chain, verdict);
 

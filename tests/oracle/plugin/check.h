@@ -24,6 +24,7 @@ struct stack {
  * @good: the number of entries before the faulty one
  * @matched: the step of each good entry
  * @switched: its entries span a context switch
+ * @whole: it reaches back to the task's start or previous overflow
  * @exact_cycles: cycle counts for which the log allowed one value alone
  * @bounded_cycles: cycle counts for which it allowed a range
  */
@@ -32,6 +33,7 @@ struct verdict {
 	unsigned int good;
 	__u32 matched[MAX_ENTRIES];
 	bool switched;
+	bool whole;
 	unsigned int exact_cycles;
 	unsigned int bounded_cycles;
 };

@@ -17,6 +17,7 @@ struct heads {
 struct task {
 	__u32 number;
 	struct heads heads;
+	__u32 overflows[2];	/* the interrupts of its last two overflows */
 	__u64 user_pc;		/* where it last left user space */
 };
 
@@ -74,9 +75,11 @@ void log_new_task(__u64 task_struct)
 		g_hash_table_remove(tasks, GSIZE_TO_POINTER(task_struct));
 }
 
-static void forget_steps(void *key, void *task, void *unused)
+static void forget_steps(void *key, void *value, void *unused)
 {
-	((struct task *)task)->heads = (struct heads){};
+	struct task *task = value;
+
+	*task = (struct task){ .number = task->number };
 }
 
 void log_begin(void)
@@ -127,16 +130,24 @@ __u32 log_append(const struct step *step)
 		task->user_pc = step->from;
 
 	if (step->kind == KIND_ERET && step->to_level == LEVEL_USER &&
-	    pc_moved(task->user_pc, step->to))
-		link_step(&(struct step){ .kind = KIND_PC_MOVED, .cpu = step->cpu }, task);
+	    pc_moved(task->user_pc, step->to)) {
+		struct step mark = *step;
+
+		mark.kind = KIND_PC_MOVED;
+		link_step(&mark, task);
+	}
 
 	return link_step(step, task);
 }
 
-struct moment log_moment(unsigned int cpu)
+struct moment log_moment(unsigned int cpu, __u32 irq)
 {
 	struct task *task = running_task(cpu);
 
+	if (task->overflows[0] != irq) {
+		task->overflows[1] = task->overflows[0];
+		task->overflows[0] = irq;
+	}
 	return (struct moment){
 		.newest = {
 			[CHAIN_CPU] = cpu_heads[cpu].all,
@@ -144,6 +155,8 @@ struct moment log_moment(unsigned int cpu)
 			[CHAIN_TASK] = task->heads.all,
 			[CHAIN_TASK_USER] = task->heads.user,
 		},
+		.irq = irq,
+		.previous_irq = task->overflows[1],
 		.task = task->number,
 	};
 }

@@ -86,6 +86,7 @@ struct step {
  * struct moment - where the log stood when the kernel wrote a sample
  * @newest: the head of each chain
  * @irq: the interrupt that led to the sample
+ * @previous_irq: the one that led to the task's sample before; 0 for none
  * @window: the overflow came after every step below this index, since the CPU
  *	ran on from there with interrupts unmasked for too long, and took none
  * @task: the running task
@@ -93,6 +94,7 @@ struct step {
 struct moment {
 	__u32 newest[NR_CHAINS];
 	__u32 irq;
+	__u32 previous_irq;
 	__u32 window;
 	__u32 task;
 };
@@ -104,7 +106,7 @@ void log_begin(void);
 __u32 log_append(const struct step *step);
 void log_switch(unsigned int cpu, __u64 task_struct);
 void log_new_task(__u64 task_struct);
-struct moment log_moment(unsigned int cpu);
+struct moment log_moment(unsigned int cpu, __u32 irq);
 
 G_NORETURN void die(const char *format, ...) G_GNUC_PRINTF(1, 2);
 

@@ -18,12 +18,13 @@ struct event {
 
 struct counts {
 	__u64 samples;
+	__u64 throttles;
 	__u64 faults;
 	__u64 stacks;		/* good, and not empty */
 	__u64 entries;
 	__u64 user_samples;
 	__u64 user_entries;
-	__u64 user_full;
+	__u64 user_whole;	/* full, or as long as the last overflow allows */
 	__u64 kernel_stacks;
 	__u64 kernel_in_handler;
 	__u64 across_switch;
@@ -94,6 +95,7 @@ void round_add_ring(GByteArray *ring)
 		sample = (void *)ring->data + at;
 		if (!sample->header.size || sample->header.size > ring->len - at)
 			die("a ring holds a record of %u bytes", sample->header.size);
+		counts.throttles += sample->header.type == PERF_RECORD_THROTTLE;
 		if (sample->header.type != PERF_RECORD_SAMPLE)
 			continue;
 		if (sample->cpu >= MAX_CPUS)
@@ -123,7 +125,7 @@ static void count_stack(const struct stack *stack, const struct verdict *verdict
 	if (!records_kernel(stack->event)) {
 		counts.user_samples++;
 		counts.user_entries += stack->nr;
-		counts.user_full += stack->nr == records;
+		counts.user_whole += stack->nr == records || verdict->whole;
 	} else if (stack->nr) {
 		counts.kernel_stacks++;
 		counts.kernel_in_handler += verdict->matched[0] > stack->moment->irq;
@@ -160,6 +162,14 @@ static void plant_faults(const struct event *event, const struct stack *stack,
 	}
 }
 
+/* Then its address is the guest's, although the host took the interrupt. */
+static bool in_guest(const struct oracle_sample *sample)
+{
+	unsigned int mode = sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+
+	return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
+}
+
 static void judge(const struct oracle_sample *sample, const struct moment *moment)
 {
 	struct event *event = g_hash_table_lookup(events, &sample->id);
@@ -168,7 +178,7 @@ static void judge(const struct oracle_sample *sample, const struct moment *momen
 
 	if (!event)
 		die("a sample comes from the unknown event %llu", sample->id);
-	if (sample->ip != steps[moment->irq].from)
+	if (!in_guest(sample) && sample->ip != steps[moment->irq].from)
 		die("a sample at %#llx is paired with an interrupt at %#llx",
 		    sample->ip, steps[moment->irq].from);
 	if (!event->attr.filter)
@@ -211,12 +221,13 @@ static void print_counts(void)
 {
 	print_count("", "steps", nr_steps - 1);
 	print_count("", "samples", counts.samples);
+	print_count("", "throttles", counts.throttles);
 	print_count("", "faults", counts.faults);
 	print_count("", "stacks", counts.stacks);
 	print_count("", "entries", counts.entries);
 	print_count("", "user_samples", counts.user_samples);
 	print_count("", "user_entries", counts.user_entries);
-	print_count("", "user_full", counts.user_full);
+	print_count("", "user_whole", counts.user_whole);
 	print_count("", "kernel_stacks", counts.kernel_stacks);
 	print_count("", "kernel_in_handler", counts.kernel_in_handler);
 	print_count("", "across_switch", counts.across_switch);

@@ -311,11 +311,10 @@ void trace_switch(unsigned int index, __u64 task_struct)
 
 struct moment trace_moment(unsigned int index)
 {
-	struct moment moment = log_moment(index);
+	struct moment moment = log_moment(index, cpus[index].irq);
 
 	if (!tracing)
 		die("the kernel wrote a sample outside a round");
-	moment.irq = cpus[index].irq;
 	moment.window = moment.irq;
 	for (__u32 at = moment.irq; at && steps[at].most + irq_delay > cpus[index].irq_unmasked;
 	     at = steps[at].older[CHAIN_CPU])
