@@ -252,6 +252,19 @@ static void open_frequency(void)
 	}
 }
 
+/* Close periods, so that one event often overflows while another is being throttled. */
+static void open_throttled(void)
+{
+	for (int i = 0; i < COUNTERS; i++) {
+		struct event event = random_event(SCOPE_INHERITED, USER);
+
+		event.count_user = true;
+		event.count_kernel = true;
+		event.period = 1500 + random_below(1500);
+		open_event(&event);
+	}
+}
+
 static void open_program(void)
 {
 	struct event event = random_event(SCOPE_INHERITED, USER | KERNEL);
@@ -301,7 +314,7 @@ static const struct scenario scenarios[] = {
 	{ "rotation", open_too_many, NULL, EVERYTHING, 20, 2, 10 },
 	{ "frequency", open_frequency, NULL, EVERYTHING, 20, 2, 14 },
 	{ "toggle", open_mixed_user, toggle, SWITCHING, 12, 2, 8 },
-	{ "throttle", open_mixed_user, NULL, EVERYTHING, 20, 2, 10, 5000 },
+	{ "throttle", open_throttled, NULL, SWITCHING, 100, 2, 10, 2000 },
 	{ "hotplug", open_hotplug, hotplug, SWITCHING, 6, 2, 12 },
 	{ "kvm", open_mixed, NULL, SWITCHING | DO_VCPU, 12, 2, 8 },
 	{ "sqlite", open_program, NULL, DO_SQLITE, 1, 1, 1 },
