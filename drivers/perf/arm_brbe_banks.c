@@ -36,10 +36,14 @@
 static noinline unsigned int brbe_read_bank(struct brbe_record *bank,
 					    unsigned int size)
 {
-	return READ_8(0, size == 8 ? 8 :
-	       READ_8(8, size == 16 ? 16 :
-	       READ_8(16,
-	       READ_8(24, BRBE_BANK_RECORDS))));
+	unsigned int nr = READ_8(0, 8);
+
+	if (nr == 8 && size > 8)
+		nr = READ_8(8, 16);
+	if (nr == 16 && size > 16)
+		nr = READ_8(16, READ_8(24, BRBE_BANK_RECORDS));
+
+	return nr;
 }
 NOKPROBE_SYMBOL(brbe_read_bank);
 

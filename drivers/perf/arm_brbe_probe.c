@@ -5,11 +5,11 @@
 
 #define pr_fmt(fmt) "arm_brbe: " fmt
 
+#include <linux/cpufeature.h>
 #include <linux/kvm_host.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include <asm/cpufeature.h>
 #include <asm/virt.h>
 
 #include "arm_brbe.h"

@@ -262,7 +262,7 @@ union brbe_entry {
 
 /* That word with one field set, whichever end the fields are laid out from. */
 #define BRBE_FIELD(name, value)						\
-	((value) * (union brbe_entry) { .perf = { .name = 1 } }.fields)
+	((value) * ((union brbe_entry) { .perf.name = 1 }).fields)
 
 #define BRBE_FIELDS_PREDICTION	(BRBE_FIELD(mispred, 1) | BRBE_FIELD(predicted, 1))
 #define BRBE_FIELDS_CYCLES	BRBE_FIELD(cycles, U16_MAX)
