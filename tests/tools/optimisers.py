@@ -70,5 +70,5 @@ def kernel() -> None:
     expect(astray < 2, cooked.output)
     code = capture([LLVM / "clang", "--target=aarch64-linux-gnu", "-O2", "-g", "-Werror",
                     "-fprofile-sample-use=kernel.prof", "-S", "-emit-llvm", "-o-", "-xc", "-"],
-                   cooked.folder, stdin="void pipe_write(volatile int *p) {\n" + "++*p;\n" * 100 + "}")
+                   cooked.folder, stdin="void pipe_write(volatile int *p) {" + "\n++*p;" * 99 + "}")
     expect(int(find(r'"function_entry_count", i64 (-?\d+)', code)) > 0, "clang found no samples")

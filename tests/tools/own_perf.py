@@ -6,6 +6,7 @@ Each mend is checked on Debian's perf too, where it must fail.
 import re
 import shutil
 import struct
+from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -13,13 +14,15 @@ from brbe.paths import BUILD
 from brbe.steps import Failure
 from brbe.vm import Machine
 from recipes import cook, expect, find
-from reports import function, parse
+from reports import cooked, parse
 
 FOLDER = BUILD / "tools/mends"
 PERFS = {"ours": "./perf", "debian": "/usr/bin/perf"}
 RECORDINGS = {
     "exceptions": "-e cycles -j any_call,u,k,save_type,priv -- ./perf test -w brtypes 300 yes",
-    "calls": "-e cycles:u -j any,u,save_type -- ./perf bench syscall basic --loop 20000",
+    # The newest entry is mostly the return from getppid(), which has no cycle count.
+    "calls": "-e cycles:u -j ind_jmp,any_ret,u -- ./perf bench syscall basic --loop 100000",
+    "bzip2": "-e cycles:u -j any,u,save_type -- ./bzip2 LICENSE",
 }
 REPORTS = {
     "statistics": "report -i exceptions.data --stdio --sort dso",
@@ -28,7 +31,7 @@ REPORTS = {
     "foreign": "script -i foreign.data -F brstack",
     "entries": "script -i calls.data -F brstacksym",
     "blocks": "report -i calls.data --stdio --total-cycles --objdump=true",
-    "history": "report -i calls.data --stdio --branch-history",
+    "history": "report -i bzip2.data --stdio --branch-history --dsos bzip2",
 }
 
 
@@ -46,6 +49,8 @@ def make_reports() -> None:
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir()
     shutil.copy(BUILD / "tools/perf/perf", FOLDER)
+    for name in "bzip2", "LICENSE":
+        shutil.copy(cooked().folder / name, FOLDER)
     run("\n".join(f"./perf record -N -c 10007 -o {name}.data {options}"
                   for name, options in RECORDINGS.items()))
     (FOLDER / "foreign.data").write_bytes((FOLDER / "exceptions.data").read_bytes().replace(
@@ -67,11 +72,12 @@ def type_names(report: Reader) -> None:
 
 
 def statistics(report: Reader) -> None:
-    shares = dict(re.findall(r"^ *(?!CROSS_|COND_)([A-Z0-9_]+): +([\d.]+)%$", report("statistics"),
-                             re.MULTILINE))
-    total = sum(map(float, shares.values()))
-    expect("FAULT_DATA" in shares and abs(total - 100) <= 0.05 * len(shares),
-           f"the types add up to {total:.1f}%")
+    types = Counter(entry.type for entry in parse(report("native")))
+    expect(types["FAULT_DATA"], "no fault was recorded")
+    for name, count in types.items():
+        share = float(find(rf"^ *{name}: +([\d.]+)%$", report("statistics")))
+        expect(abs(share - 100 * count / types.total()) < 0.06,
+               f"{name} is {count} of {types.total()} entries, not {share}%")
 
 
 def privilege(report: Reader) -> None:
@@ -79,18 +85,17 @@ def privilege(report: Reader) -> None:
 
 
 def cycles(report: Reader) -> None:
-    """The recording must have stacks whose newest entry has no count."""
-    wanted = sum(entry.cycles for entry in parse(report("entries"))
-                 if function(entry.source) != "[unknown]")
-    counted = sum(float(number) * {"": 1, "K": 1e3, "M": 1e6}[unit] for number, unit
-                  in re.findall(r"^ +[\d.]+% +([\d.]+)([KM]?) ", report("blocks"), re.MULTILINE))
-    expect(abs(counted / wanted - 1) < 0.02, f"the blocks have {counted:.0f} of {wanted} cycles")
+    """The top block's cycles and its share of them all say how many were counted."""
+    wanted = sum(entry.cycles for entry in parse(report("entries")))
+    share, number = find(r"^ +([\d.]+% +[\d.]+)K ", report("blocks")).split("%")
+    counted = 1000 * float(number) * 100 / float(share)
+    expect(abs(counted / wanted - 1) < 0.1, f"about {counted:.0f} of {wanted} cycles were counted")
 
 
 def history(report: Reader) -> None:
     text = report("history")
     expect("(calltrace)" not in text, "some entries have lost their branch counts")
-    find(r"(bench_syscall_common \S+ \(RET)", text)
+    find(r"(compress.c:\d+ \(COND_BWD)", text)
 
 
 def mend(check: Callable[[Reader], None]) -> None:

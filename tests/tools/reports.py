@@ -78,9 +78,9 @@ def mispredict() -> None:
 def total_cycles() -> None:
     rows = re.findall(r"^ +([\d.]+)% .*\[(\w+\.c):\d+ -> ", cooked().read("blocks.txt"),
                       re.MULTILINE)
-    in_compress_c = ("BZ2_compressBlock", "generateMTFValues")
+    its_functions = ("BZ2_compressBlock", "generateMTFValues")
     expect_share("compress.c", sum(float(share) for share, file in rows if file == "compress.c"),
-                 sum(entry.cycles for entry in entries() if function(entry.source) in in_compress_c),
+                 sum(e.cycles for e in entries() if function(e.source) in its_functions),
                  sum(entry.cycles for entry in entries()))
 
 

@@ -14,7 +14,7 @@ perf: kernel-source | build-packages ## Build the series' perf for arm64, in bui
 test-tools: qemu kernel rootfs selftests host-perf ## Test BPF snapshots and perf's reports
 	@$(PYTHON) tests/tools/run.py quick
 test-tools-full: test-tools test-tools-perf test-tools-llvm test-tools-btf ## Also perf's own tests, BOLT, AutoFDO and fexit (slow)
-test-tools-perf: qemu kernel rootfs perf
+test-tools-perf: qemu kernel rootfs host-perf perf
 	@$(PYTHON) tests/tools/run.py perf
 test-tools-llvm: qemu kernel rootfs host-perf build/tools/taken.so
 	@scripts/install-packages $(LLVM_PACKAGES)

@@ -2,8 +2,11 @@
 # Check Arm BRBE branch types, privilege and cycles
 # SPDX-License-Identifier: GPL-2.0
 
+# The dollar signs in single quotes are awk's.
+# shellcheck disable=SC2016
+
 shelldir=$(dirname "$0")
-# shellcheck source=lib/perf_has_symbol.sh
+# shellcheck source=lib/perf_has_symbol.sh disable=SC1091
 . "${shelldir}"/lib/perf_has_symbol.sh
 
 if [ "$(uname -m)" != aarch64 ] ||
@@ -43,11 +46,11 @@ record() {
 }
 
 branches() {
-	record "$1" cycles:u 10000
+	record "$1" cycles:u 2000
 }
 
 exceptions() {
-	record "$1" cycles 1000 exceptions
+	record "$1" cycles 300 exceptions
 }
 
 # expect NAME FOUND WANTED

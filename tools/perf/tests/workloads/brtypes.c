@@ -38,17 +38,19 @@ asm(".pushsection .text\n"
 
 "	.balign	4\n"
 "	part	branches,	\"mov x9, x30\"\n"
+"	part	slow,		slow_code, \"b brtypes_UNCOND\", nop\n"
 "	part	UNCOND,		\"b brtypes_COND\", nop\n"
 "	part	COND,		\"cbz xzr, brtypes_IND\", nop\n"
 "	part	IND,		\"adr x16, brtypes_CALL\", \"br x16\", nop\n"
 /* Hint 34 is BTI C. */
 "	part	CALL,		\"hint 34\", \"bl brtypes_RET\"\n"
 "	part	IND_CALL,	\"adr x16, brtypes_RET\", \"blr x16\"\n"
-"	part	slow,		slow_code, \"mov x30, x9\", ret\n"
+"	part	leave,		\"mov x30, x9\", ret\n"
 "	part	RET,		\"hint 34\", ret\n"
 
 "	part	exceptions,	\"mov x9, x0\", \"mov x8, " __stringify(__NR_madvise) "\"\n"
-"	part	SYSCALL,	\"svc 0\"\n"
+/* The source of an exception is its return address, which for SVC is the next instruction. */
+"	part	SYSCALL,	\"svc 0\", nop\n"
 "	part	FAULT_DATA,	\"ldr x0, [x9]\"\n"
 "	part	trap,		\"mrs x0, ID_AA64ISAR0_EL1\"\n"
 "	part	ARM64_DEBUG_INST, \"brk 0\"\n"

@@ -22,8 +22,8 @@
 #define STORE(member, reg)	BPF_STX_MEM(BPF_DW, BPF_REG_7, reg, \
 					    offsetof(struct snapshot, member))
 
-/* A designated initialiser would leave the rest of the union undefined. */
-#define NEW_ATTR(name)		union bpf_attr name; memset(&(name), 0, sizeof(name))
+/* The kernel wants every unused byte to be zero, which an initialiser does not promise. */
+static const union bpf_attr zero_attr;
 
 static int bpf(enum bpf_cmd command, union bpf_attr *attr)
 {
@@ -38,7 +38,7 @@ static int bpf(enum bpf_cmd command, union bpf_attr *attr)
 
 static int map_new(enum bpf_map_type type, unsigned int key_size, unsigned int length)
 {
-	NEW_ATTR(attr);
+	union bpf_attr attr = zero_attr;
 
 	attr.map_type = type;
 	attr.key_size = key_size;
@@ -59,8 +59,7 @@ struct range program_code(int program)
 {
 	uint64_t start = 0;
 	struct bpf_prog_info info = { .nr_jited_ksyms = 1, .jited_ksyms = (uint64_t)&start };
-
-	NEW_ATTR(attr);
+	union bpf_attr attr = zero_attr;
 
 	attr.info.bpf_fd = program;
 	attr.info.info_len = sizeof(info);
@@ -119,8 +118,7 @@ static int probe_load(struct probe *probe, union bpf_attr *attr, int size, int f
 static struct probe probe_link(union bpf_attr *load, const char *name, int size, int flags)
 {
 	struct probe probe;
-
-	NEW_ATTR(attr);
+	union bpf_attr attr = zero_attr;
 
 	attr.raw_tracepoint.name = (uint64_t)name;
 	attr.raw_tracepoint.prog_fd = probe_load(&probe, load, size, flags);
@@ -132,7 +130,7 @@ static struct probe probe_link(union bpf_attr *load, const char *name, int size,
 /* @size and @flags are the helper's arguments. */
 struct probe probe_tracepoint_with(const char *name, int size, int flags)
 {
-	NEW_ATTR(attr);
+	union bpf_attr attr = zero_attr;
 
 	attr.prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
 	return probe_link(&attr, name, size, flags);
@@ -145,7 +143,7 @@ struct probe probe_tracepoint(const char *name)
 
 static struct probe probe_trampoline(int program, uint32_t btf_id)
 {
-	NEW_ATTR(attr);
+	union bpf_attr attr = zero_attr;
 
 	attr.prog_type = BPF_PROG_TYPE_TRACING;
 	attr.expected_attach_type = BPF_TRACE_FEXIT;
@@ -169,8 +167,7 @@ static struct probe probe_event(enum bpf_prog_type type, int event_fd)
 {
 	struct probe probe = { .link = event_fd };
 	int program;
-
-	NEW_ATTR(attr);
+	union bpf_attr attr = zero_attr;
 
 	attr.prog_type = type;
 	program = probe_load(&probe, &attr, WHOLE_BUFFER, 0);
@@ -206,7 +203,7 @@ struct probe probe_kprobe(const char *function, bool on_return)
 /* Takes the oldest snapshot from the queue, if there is one. */
 bool probe_next(const struct probe *probe, struct snapshot *snapshot)
 {
-	NEW_ATTR(attr);
+	union bpf_attr attr = zero_attr;
 
 	attr.map_fd = probe->queue;
 	attr.value = (uint64_t)snapshot;
@@ -241,8 +238,7 @@ static int loop_btf(void)
 		.prototype = { .info = BTF_KIND_FUNC_PROTO << 24, .type = 1 },
 		.function = { .name_off = 5, .info = BTF_KIND_FUNC << 24, .type = 2 },
 	};
-
-	NEW_ATTR(attr);
+	union bpf_attr attr = zero_attr;
 
 	memcpy(btf.strings, strings, sizeof(strings));
 	attr.btf = (uint64_t)&btf;
@@ -260,8 +256,7 @@ int looping_program(int laps)
 		BPF_JMP_IMM(BPF_JNE, BPF_REG_0, 0, -2),
 		BPF_EXIT_INSN(),
 	};
-
-	NEW_ATTR(attr);
+	union bpf_attr attr = zero_attr;
 
 	attr.prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
 	attr.prog_btf_fd = loop_btf();
@@ -273,7 +268,7 @@ int looping_program(int laps)
 
 void program_run(int program)
 {
-	NEW_ATTR(attr);
+	union bpf_attr attr = zero_attr;
 
 	attr.test.prog_fd = program;
 	must(bpf(BPF_PROG_TEST_RUN, &attr));
