@@ -7,11 +7,15 @@ from pathlib import Path
 
 from . import kernel, mail, sources, tap
 from .cache import scratch
-from .paths import CONFIGS, REPO
+from .paths import CACHE, CONFIGS, REPO
 from .series import Series
 from .steps import Failure, capture, environment
 
 KERNEL_FOLDERS = ("Documentation/", "arch/", "drivers/", "include/", "kernel/", "tools/", "virt/")
+STRICT = ("--strict", "--show-types")
+# Advice to use names and conventions that exist only inside the kernel.
+KERNEL_ONLY = ("--ignore=BIT_MACRO,CAMELCASE,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_KERNEL_TYPES,"
+               "USE_NEGATIVE_ERRNO")
 
 
 def _files() -> list[str]:
@@ -45,17 +49,27 @@ def unexcused(report: str, exceptions: str) -> str:
                    for kind, pattern in excused))
 
 
-def _checkpatch(root: Path, base: Path, *options: str) -> None:
-    exceptions = (CONFIGS / "checkpatch.exceptions").read_text()
-    report = ""
+def _checkpatch(base: Path, *arguments: str | Path) -> str:
+    # It keeps a cache of the tree's names in the folder where it runs.
+    folder = CACHE / "checkpatch" / base.name
+    folder.mkdir(parents=True, exist_ok=True)
+    report = _complaints(["perl", base / "scripts/checkpatch.pl", f"--root={base}", "--terse",
+                          "--no-summary", *arguments], folder)
+    return unexcused(report.replace(f"{REPO}/", ""),
+                     (CONFIGS / "checkpatch.exceptions").read_text())
+
+
+def _check_series(root: Path, base: Path, *options: str) -> None:
     with scratch() as work:
-        for path in mail.write(Series(root), base, work / "mails"):
-            # Not run in base, because it leaves files where it runs.
-            said = _complaints(["perl", base / "scripts/checkpatch.pl", f"--root={base}", "--terse",
-                                "--no-summary", *options, path], work)
-            if said := unexcused(said.replace(f"{path.parent}/", ""), exceptions):
-                report += f"In {path.name}:\n{said}"
-    _require_none(report)
+        _require_none("".join(f"In {path.name}:\n{report}"
+                              for path in mail.write(Series(root), base, work / "mails")
+                              if (report := _checkpatch(base, *options, path))))
+
+
+def _check_own_c() -> None:
+    files = [REPO / path for path in _files()
+             if path.startswith(("bench/", "tests/")) and path.endswith((".c", ".h"))]
+    _require_none(_checkpatch(kernel.upstream(), *STRICT, KERNEL_ONLY, "--file", *files))
 
 
 def _ownership() -> None:
@@ -76,7 +90,7 @@ def run() -> int:
         "shellcheck": lambda: _require_none(_complaints(
             ["shellcheck", "--format=gcc", *_written_in(".sh", b"(ba)?sh")])),
         "every new file belongs to a patch": _ownership,
-        "checkpatch, Linux": lambda: _checkpatch(
-            REPO, kernel.upstream(), "--strict", "--show-types", "--showfile"),
-        "checkpatch, QEMU": lambda: _checkpatch(REPO / "qemu", sources.qemu()),
+        "checkpatch, Linux": lambda: _check_series(REPO, kernel.upstream(), *STRICT, "--showfile"),
+        "checkpatch, QEMU": lambda: _check_series(REPO / "qemu", sources.qemu()),
+        "checkpatch, tests and benchmarks": _check_own_c,
     })

@@ -11,6 +11,8 @@ from .series import Series
 from .steps import Failure, capture, say
 from .sync import Overlay
 
+OLDEST_SUBLEVEL = 112
+
 
 def check_version(tree: Path) -> None:
     makefile = tree / "Makefile"
@@ -21,6 +23,9 @@ def check_version(tree: Path) -> None:
         raise Failure(f"{tree} is not the top of a Linux source tree")
     if version.group(1, 2) != ("6", "12"):
         raise Failure(f"{tree} is Linux {'.'.join(version.groups())}; the series is for 6.12.y")
+    if int(version[3]) < OLDEST_SUBLEVEL:
+        raise Failure(f"{tree} is Linux 6.12.{version[3]}; the series needs the changes to perf's "
+                      f"sched_task() that are complete in 6.12.{OLDEST_SUBLEVEL}")
 
 
 def is_git(tree: Path) -> bool:

@@ -38,6 +38,7 @@ def test_applies_once(toy, make_tree):
 
 @pytest.mark.parametrize("changes, error", [
     ({"Makefile": "VERSION = 6\nPATCHLEVEL = 1\nSUBLEVEL = 12\n"}, "is Linux 6.1.12"),
+    ({"Makefile": "VERSION = 6\nPATCHLEVEL = 12\nSUBLEVEL = 8\n"}, "6.12.8; .*sched_task"),
     ({"Makefile": "all:\n"}, "not the top of a Linux"),
     ({"other.c": "changed\n"}, "(?s)0003-other.* does not apply.*other.c"),
     ({"drivers/new.c": "mine\n"}, "0002-driver.*drivers/new.c"),
