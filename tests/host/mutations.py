@@ -64,7 +64,7 @@ MUTATIONS = (
              "brbe_gaps", "disabled_for_whole_slices bound_to_one_cpu"),
     Mutation("history is kept while nothing is recorded", DRIVER,
              "unrecorded. */\n", "OLD if (!MUTANT)\n",
-             "brbe_gaps", "disabled_beside_hypervisor_event", mode="nvhe"),
+             "brbe_gaps", "disabled_while_asleep_beside_hv_event", mode="nvhe"),
     Mutation("records of a narrower filter are kept", DRIVER,
              "!brbe_filter_covers(unbroken, filter)", "!MUTANT && OLD",
              "brbe_gaps", "disabled_beside_narrower_filter disabled_beside_kernel_event"),

@@ -46,9 +46,8 @@ class Run:
 def run_on(cpu: str, mode: str = "vhe", append: str = "", smp: int = 2,
            programs: tuple[str, ...] = ()) -> Run:
     power = "brbe_power hotplug*" + " deep_idle*" * ("lose-state" in cpu)
-    lossy = "self-empty" in cpu or "per-cpu" in cpu
     return Run(replace(MACHINE, cpu=cpu, mode=mode, append=append, smp=smp),
-               programs or (*STAYING_UP, power), full_percent=0 if lossy else 99)
+               programs or (*STAYING_UP, power), 75 if "self-empty" in cpu else 99)
 
 
 def suspending(mode: str) -> Run:
@@ -61,15 +60,20 @@ def late_interrupts(mode: str) -> Run:
 
 
 def unlike(sizes: str, mode: str = "vhe") -> Run:
-    return run_on(f"brbe-records-per-cpu={sizes}", mode, smp=4,
-                  programs=("brbe_open", "brbe_gaps every_kind* bound*", "brbe_history migration*"))
+    """A small buffer, or none, on the way costs the task its history."""
+    return Run(replace(MACHINE, cpu=f"brbe-records-per-cpu={sizes}", mode=mode, smp=4),
+               ("brbe_open", "brbe_gaps every_kind* bound*", "brbe_history migration"),
+               full_percent=0)
 
 
 def quick() -> Iterator[tuple[str, Run]]:
+    history = "brbe_history switch* migration"
     yield "vhe-64-kind", run_on("brbe-records=64")
-    yield "nvhe-32-unkind-nmi", run_on(f"brbe-records=32,{UNKIND}", "nvhe", PSEUDO_NMI)
-    yield "el1-8-awkward", run_on(f"brbe-records=8,brbe-version=1,{AWKWARD}", "el1")
-    yield "vhe-16-kind", run_on("brbe-records=16", programs=("brbe_history switch* migration",))
+    yield "nvhe-32-unkind-nmi", run_on(f"brbe-records=32,{UNKIND}", "nvhe", PSEUDO_NMI, programs=(
+        "brbe_gaps", "brbe_isolation cpu_wide_counting* unprivileged*", "brbe_power hotplug deep*"))
+    yield "el1-8-awkward", run_on(f"brbe-records=8,brbe-version=1,{AWKWARD}", "el1", programs=(
+        "brbe_filters any_* *freezes compiled_code", "brbe_fields", history))
+    yield "vhe-16-kind", run_on("brbe-records=16", programs=(history,))
     yield "unlike-64:8:0:32", unlike("64:8:0:32")
     yield "suspend-vhe", suspending("vhe")
     yield "late-interrupts-vhe", late_interrupts("vhe")

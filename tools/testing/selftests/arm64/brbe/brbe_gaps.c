@@ -115,10 +115,12 @@ static void kernel_event_paused(uint64_t unused)
 /* Another event floods the buffer, which then holds few of the wanted branches. */
 static void wrap(uint64_t flood)
 {
-	struct walk *walk = walk_new(11);
+	struct walk *walk = walk_new(4);
 	pid_t pid = task_walking(walk);
 
 	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	for (int i = 0; i < 5; i++)
+		walk_add(walk, NO_CALL, NO_CALL);
 	event_open(.branches = flood, .pid = pid, .period = PERIOD_NEVER);
 	expect_exact(event_open(.branches = BR_CALL | USER, .pid = pid, .period = 1201));
 }
@@ -133,29 +135,45 @@ static void hardware_empties_buffer(uint64_t unused)
 				    .period = 1201), 20);
 }
 
-enum while_off { RUNS, SLEEPS, NARROWER_STAYS_ON, KERNEL_STAYS_ON, HV_STAYS_ON, SAME_STAYS_ON };
+/* If @filter is not 0, gives the task another event, which stays on and never samples. */
+static void keep_on(uint64_t filter, pid_t pid)
+{
+	if (filter)
+		event_open(.branches = filter, .pid = pid, .period = PERIOD_NEVER);
+}
 
-static void disabled(uint64_t while_off)
+/*
+ * The task turns its event off and on: once within a slice, and once across a
+ * switch. If the kernel is recorded too, these classes do not flood the buffer.
+ */
+static void disabled(uint64_t stays_on)
 {
 	struct walk *walk = walk_new(2);
 	pid_t pid = task_walking(walk);
-	struct event *event = open_user(BR_ANY, pid);
+	struct event *event = open_user(BR_IND_JUMP | BR_IND_CALL, pid);
+	struct call off = call_ioctl(event, PERF_EVENT_IOC_DISABLE);
+	struct call on = call_ioctl(event, PERF_EVENT_IOC_ENABLE);
 	struct call sleep = call_sleep(walk, 20);
-	static const uint64_t stays_on[] = {
-		[NARROWER_STAYS_ON] = BR_CALL | USER,
-		[KERNEL_STAYS_ON] = BR_IND_JUMP | KERNEL,
-		[HV_STAYS_ON] = BR_IND_JUMP | BR_HV,	/* without VHE, records nothing */
-		[SAME_STAYS_ON] = BR_ANY | USER,
-	};
+	const struct call calls[] = { sleep, off, on, sleep, off, sleep, on };
 
-	if (stays_on[while_off])
-		event_open(.branches = stays_on[while_off], .pid = pid, .period = PERIOD_NEVER);
+	keep_on(stays_on, pid);
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+		walk_add(walk, calls[i], NO_CALL);
+	expect_exact(event);
+}
 
-	walk_add(walk, sleep, NO_CALL);
-	walk_add(walk, call_ioctl(event, PERF_EVENT_IOC_DISABLE), NO_CALL);
-	if (while_off != RUNS)
-		walk_add(walk, sleep, NO_CALL);
+/* The task leaves with its history whole, and runs a while before the event is back. */
+static void disabled_while_asleep(uint64_t stays_on)
+{
+	struct walk *walk = walk_new(2), *other = walk_new(1);
+	pid_t pid = task_walking(walk);
+	struct event *event = open_user(BR_ANY, pid);
+
+	keep_on(stays_on, pid);
+	walks_take_turns(walk, other);
 	walk_add(walk, call_ioctl(event, PERF_EVENT_IOC_ENABLE), NO_CALL);
+	walk_add(other, call_ioctl(event, PERF_EVENT_IOC_DISABLE), NO_CALL);
+	task_new(walk_second_turn, other);
 	expect_exact(event);
 }
 
@@ -275,7 +293,7 @@ static void signals(uint64_t cpu_wide)
 
 	walk_handles_signal(handler, SIGUSR1);
 	walk_add(handler, call_sleep(handler, 20), NO_CALL);
-	handler->steps = 4;
+	handler->steps = 5;
 
 	pid = task_walking(walk);
 	handler->owner = pid;
@@ -333,12 +351,14 @@ static const struct test tests[] = {
 	{ "wrap_by_user_branches", wrap, BR_ANY | USER },
 	{ "wrap_by_kernel_branches", wrap, BR_CALL | KERNEL },
 	{ "hardware_empties_buffer", hardware_empties_buffer },
-	{ "disabled", disabled, RUNS },
-	{ "disabled_across_a_switch", disabled, SLEEPS },
-	{ "disabled_beside_narrower_filter", disabled, NARROWER_STAYS_ON },
-	{ "disabled_beside_kernel_event", disabled, KERNEL_STAYS_ON },
-	{ "disabled_beside_hypervisor_event", disabled, HV_STAYS_ON },
-	{ "disabled_beside_same_filter", disabled, SAME_STAYS_ON },
+	{ "disabled", disabled, 0 },
+	{ "disabled_beside_narrower_filter", disabled, BR_IND_CALL | USER },
+	{ "disabled_beside_kernel_event", disabled, BR_IND_JUMP | KERNEL },
+	{ "disabled_beside_wider_filter", disabled, BR_ANY | USER },
+	{ "disabled_while_asleep", disabled_while_asleep, 0 },
+	{ "disabled_while_asleep_beside_narrower_filter", disabled_while_asleep, BR_CALL | USER },
+	/* Without VHE, that event records nothing. */
+	{ "disabled_while_asleep_beside_hv_event", disabled_while_asleep, BR_IND_JUMP | BR_HV },
 	{ "disabled_for_whole_slices", disabled_for_whole_slices },
 	{ "reopened", reopened },
 	{ "rotation", rotation },

@@ -50,7 +50,7 @@ static void interrupts(uint64_t unused)
 
 static void sleeps(uint64_t classes)
 {
-	expect_full(open_user(classes, task_walking(sleeping_walk(1))));
+	expect_full(open_user(classes, task_walking(sleeping_walk(classes == BR_ANY ? 1 : 4))));
 }
 
 /* Slices that fill one bank, the buffer, and more than the buffer */
@@ -179,8 +179,8 @@ static void frequency_mode(uint64_t unused)
 
 static void cycles_event(uint64_t unused)
 {
-	expect_full(event_open(.branches = BR_ANY | USER, .cycles = true, .period = 5003,
-			       .pid = task_walking(sleeping_walk(5))));
+	expect_full(event_open(.branches = BR_ANY | USER, .cycles = true, .period = 2003,
+			       .pid = task_walking(sleeping_walk(7))));
 }
 
 static void group_leader(uint64_t unused)
@@ -231,7 +231,7 @@ static const struct test tests[] = {
 	{ "page_faults", page_faults },
 	{ "interrupts", interrupts },
 	{ "sleep_every_8_branches", sleeps, BR_ANY },
-	{ "sleep_every_8_branches_any_call", sleeps, BR_ANY_CALL },
+	{ "sleep_every_8_calls", sleeps, BR_ANY_CALL },
 	{ "sleep_every_32_branches", sleeps_after, 4 },
 	{ "sleep_every_56_branches", sleeps_after, 7 },
 	{ "sleep_every_64_branches", sleeps_after, 8 },

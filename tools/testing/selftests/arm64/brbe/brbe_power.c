@@ -16,13 +16,13 @@ static struct event *open_sampler(uint64_t cpu_wide, struct walk *walk)
 {
 	pid_t pid = task_walking(walk);
 
-	/* Take samples between a CPU's waking and its first switch too. */
-	if (cpu_wide & BR_KERNEL)
-		return event_open(.branches = cpu_wide, .pid = ALL_TASKS, .counted = COUNT_BOTH,
-				  .cpu = &machine.cpus[0]);
+	if (!cpu_wide)
+		return event_open(.branches = BR_ANY | USER, .pid = pid, .period = PERIOD_ANY);
 
-	return event_open(.branches = cpu_wide ?: BR_ANY | USER, .pid = cpu_wide ? ALL_TASKS : pid,
-			  .period = PERIOD_ANY);
+	/* Counting in the kernel takes samples between the CPU's waking and its first switch. */
+	return event_open(.branches = cpu_wide, .pid = ALL_TASKS, .cpu = &machine.cpus[0],
+			  .counted = cpu_wide & BR_KERNEL ? COUNT_BOTH : COUNT_USER,
+			  .period = cpu_wide & BR_KERNEL ? PERIOD_LONG : PERIOD_ANY);
 }
 
 static unsigned int watched_cpu;

@@ -36,7 +36,7 @@
 #define PERIOD_SHORT	101	/* the stack is still filling after a drop */
 #define PERIOD_ANY	401	/* more than 64 branches */
 #define PERIOD_LONG	2503	/* more than 64 branches of any one class */
-#define PERIOD_NEVER	(1ULL << 40)
+#define PERIOD_NEVER	0x10000000000
 
 #define ALL_TASKS	(-1)
 
