@@ -20,7 +20,8 @@
  */
 unsigned int brbe_guest_size(void)
 {
-	static unsigned int settled = UINT_MAX;
+	/* One more than the size, once it has been asked for. */
+	static unsigned int settled;
 	unsigned int size = 0;
 	int cpu;
 
@@ -28,8 +29,8 @@ unsigned int brbe_guest_size(void)
 		return 0;
 
 	/* The register list must not change under a VMM, whatever is plugged. */
-	if (READ_ONCE(settled) != UINT_MAX)
-		return READ_ONCE(settled);
+	if (READ_ONCE(settled))
+		return READ_ONCE(settled) - 1;
 
 	for_each_possible_cpu(cpu) {
 		const struct branch_records *records = per_cpu_ptr(brbe_cpus, cpu);
@@ -44,8 +45,8 @@ unsigned int brbe_guest_size(void)
 		size = records->size;
 	}
 
-	cmpxchg(&settled, UINT_MAX, size);
-	return READ_ONCE(settled);
+	cmpxchg(&settled, 0, size + 1);
+	return READ_ONCE(settled) - 1;
 }
 
 /**
