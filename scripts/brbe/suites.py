@@ -1,10 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs the test suites, two at a time, and adds up their results."""
+import re
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 from . import tap
-from .steps import Failure, log_of, step, tail
+from .steps import Failure, capture, environment, log_of, step, tail
+
+
+def _prerequisites(suites: tuple[str, ...]) -> list[str]:
+    rules = capture(["make", "--print-data-base", "--dry-run"])
+    return list(dict.fromkeys(
+        word for suite in suites
+        for line in re.findall(rf"^{re.escape(suite)}:(?!.*=)(.*)", rules, re.MULTILINE)
+        for word in line.replace("|", " ").split()))
 
 
 def _run(suite: str) -> tuple[int, int]:
@@ -26,6 +36,10 @@ def _run(suite: str) -> tuple[int, int]:
 
 
 def run(*suites: str) -> int:
+    # Built first, or two suites might build the same thing at once. A suite whose
+    # prerequisite fails to build will fail by itself.
+    if needed := _prerequisites(suites):
+        subprocess.run(["make", "--keep-going", *needed], env=environment())
     with ThreadPoolExecutor(2) as pool:
         counts = list(pool.map(_run, suites))
     passed, failed = sum(count[0] for count in counts), sum(count[1] for count in counts)

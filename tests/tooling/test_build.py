@@ -106,13 +106,15 @@ def test_tap_is_judged(output, passed, failed):
 
 
 def test_the_runner_adds_up_and_heeds_exit_statuses(home):
-    (home / "Makefile").write_text("toy-good:\n\t@echo 1..2; echo ok; echo ok\n"
-                                   "toy-dies:\n\t@echo 1..1; echo ok; false\n")
-    for suites, status, last in [(["toy-good"], 0, "2 passed, 0 failed"),
-                                 (["toy-good", "toy-dies"], 1, "3 passed, 1 failed")]:
+    (home / "Makefile").write_text("toy-good: shared\n\t@echo 1..2; echo ok; echo ok\n"
+                                   "toy-dies: | shared\n\t@echo 1..1; echo ok; false\n"
+                                   "shared:\n\t@sleep 0.5; echo built >>$@\n")
+    for suites, status, last in [(["toy-good", "toy-dies"], 1, "3 passed, 1 failed"),
+                                 (["toy-good"], 0, "2 passed, 0 failed")]:
         done = subprocess.run([sys.executable, "-m", "brbe", "suites", *suites], cwd=home,
                               capture_output=True, text=True)
         assert (done.returncode, done.stdout.splitlines()[-1]) == (status, last)
+    assert (home / "shared").read_text() == "built\n"
 
 
 def test_an_exception_excuses_only_its_type_and_files():
