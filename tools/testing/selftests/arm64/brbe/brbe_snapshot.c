@@ -347,6 +347,9 @@ static void from_the_driver(uint64_t other_branches)
 	struct event *user;
 	pid_t pid;
 
+	/* Probes slow the handler, and perf would lower its sample rate for good. */
+	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
+
 	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	pid = task_walking(walk);
 	for (const struct symbol *symbol = kernel_symbols(); symbol->name; symbol++)
