@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Checks that the selftests catch each mutation of the driver: mutants.py [NAME-PATTERN]
 
-One kernel holds all the mutations, and its command line chooses one.
+One kernel holds all the mutations, and a parameter chooses one at run time.
 """
 import difflib
 import re

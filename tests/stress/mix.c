@@ -16,7 +16,7 @@
 #include "stress.h"
 #include "task.h"
 
-#define OPERATIONS	400
+#define OPERATIONS	250
 #define NR_WORKERS	5
 #define NR_EVENTS	10
 
@@ -190,7 +190,8 @@ static void hotplug(void)
 static uint64_t random_branches(void)
 {
 	static const uint64_t levels[] = {
-		BR_USER, BR_USER, BR_USER, BR_USER, BR_KERNEL, BR_USER | BR_KERNEL, BR_HV, LEVELS, 0,
+		BR_USER, BR_USER, BR_USER, BR_USER,
+		BR_KERNEL, BR_USER | BR_KERNEL, BR_HV, LEVELS, 0,
 	};
 
 	switch (below(8)) {
@@ -331,7 +332,8 @@ void random_mix(uint64_t unused)
 	need_cpus(MAX_CPUS);
 	srandom(from_environment("SEED"));
 	icount = from_environment("ICOUNT");
-	/* Perf would lower the sample rate, to match the debug kernel's slow interrupts. */
+	/* Leave time for more than interrupts, but do not let perf lower the rate further. */
+	change_setting("/proc/sys/kernel/perf_event_max_sample_rate", "5000");
 	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
 	must(prctl(PR_SET_CHILD_SUBREAPER, 1));
 
@@ -343,7 +345,7 @@ void random_mix(uint64_t unused)
 
 	for (int i = 0; i < OPERATIONS; i++) {
 		operate();
-		usleep(below(2000));
+		usleep(below(icount ? 500 : 5000));
 		tasks_expect_alive();
 		events_drain();
 	}

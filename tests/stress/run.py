@@ -25,13 +25,13 @@ def number(name: str, default: int) -> int:
 
 
 def machine_for(seed: int) -> Machine:
-    """An even seed replays exactly. With an odd one, the CPUs really run in parallel."""
+    """With an even seed the CPUs take turns. With an odd one they run in parallel."""
     choose = random.Random(seed)
     cpu = [choose.choice(SIZES), f"brbe-seed={seed}",
            *(option for option in UNKIND if choose.random() < 0.5)]
     return Machine(kernel=BUILD / "debug/Image", share=BUILD / "stress", smp=4, cpu=",".join(cpu),
                    mode=choose.choice(("vhe", "nvhe", "el1")), icount=seed % 2 == 0,
-                   append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)}", memory="1G",
+                   append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)}", memory="512M",
                    timeout=1200, skip_idle=True, log=BUILD / "logs/stress-console.log")
 
 
