@@ -19,7 +19,7 @@ AWKWARD = ("brbe-freeze-skid=3,brbe-irq-delay=4000,brbe-record-isb=on,brbe-lazy-
            "brbe-drop-inject=on,brbe-lose-state=on")
 PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
 NOT_OFFERED = "KVM does not offer BRBE"
-NO_STACKS = "The host has no branch stacks"
+NO_STACKS = "Cannot sample the host's branches"
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,15 @@ class Program:
     skips: tuple[str, ...] = ()
 
     def judge(self, output: str, status: int) -> None:
-        skips = tuple(re.findall(r"^1\.\.0 # SKIP - (.*)", output, re.MULTILINE))
+        skips = tuple(re.findall(r"^(?:1\.\.0|ok .*) # SKIP (?:- )?(.*)", output, re.MULTILINE))
         expect(skips == self.skips, f"these skipped: {skips}\n{tail(output)}")
         if status == 4 and "TAP version" not in output and skips:
             return
-        reasons = re.findall(r"^(?:not ok|  \S|# .*Expected).*", output, re.MULTILINE)
+        reasons = re.findall(r"^(?:not ok|  (?!pid=)\S|# .*Expected).*", output, re.MULTILINE)
         expect(status == 0, "\n".join([f"exit status {status}", *reasons]))
         expect("There are" not in output, f"the list of registers is not the blessed one\n{output}")
         if "TAP version" in output:
-            _, failed = tap.judge(re.sub(r"^1\.\.0 .*", "", output, flags=re.MULTILINE))
+            _, failed = tap.judge(output)
             expect(len(failed) == len(skips), "\n".join(failed))
 
 
@@ -53,7 +53,7 @@ HOST_ONLY = (*NO_GUEST_BRBE, Program("brbe_hidden"),
 NEITHER = (*NO_GUEST_BRBE, Program("brbe_hidden", (NO_STACKS,)),
            Program("brbe_profile", (NO_STACKS,)))
 NO_FGT = (*NO_GUEST_BRBE, Program("brbe_profile", (NO_STACKS,)),
-          Program("brbe_hidden", ("Nothing can be trapped without FEAT_FGT",) * 3 + (NO_STACKS,)))
+          Program("brbe_hidden", ("Nothing can be trapped without FEAT_FGT",) * 4))
 
 Runs = Iterator[tuple[str, Machine, tuple[Program, ...]]]
 
@@ -82,6 +82,9 @@ def full() -> Runs:
 def flavours() -> Runs:
     for mode in "vhe", "nvhe", "protected":
         yield f"nobrbe-{mode}", replace(MACHINE, mode=mode, kernel=BUILD / "nobrbe/Image"), NEITHER
+
+
+MATRICES = {"quick": quick, "full": full, "flavours": flavours}
 
 
 @cache
@@ -122,7 +125,7 @@ def guest_junk_is_not_repeated() -> None:
 def main(matrix: str, pattern: str = "*") -> int:
     checks: dict[str, Callable[[], object]] = {
         f"{name}: {program.command}": partial(check, name, machine, programs, index)
-        for name, machine, programs in {"quick": quick, "full": full, "flavours": flavours}[matrix]()
+        for name, machine, programs in MATRICES[matrix]()
         for index, program in enumerate(programs)}
     if matrix == "quick":
         checks["junk: a guest's bad injection is not repeated"] = guest_junk_is_not_repeated

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Tests Linux as a guest of Debian's QEMU: linux_guest.py vhe|nvhe [PART]..."""
+"""Tests Linux as a guest of Debian's QEMU: linux_guest.py vhe|nvhe PART..."""
 import re
 import shutil
 import sys
@@ -24,18 +24,18 @@ PERF_SCRIPT = f"""
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 boot
 guest 'ring & dd if=/dev/zero of=/dev/null bs=64 & sleep 0.02'
-perf kvm --guest -o kvm.data {RECORD} -b -e instructions -c 100003 -p "$qemu" -- sleep 0.04
+perf kvm --guest -o kvm.data {RECORD} -b -e instructions -c 200003 -p "$qemu" -- sleep 0.04
 perf {RECORD} -o kernel.data -a -j any,k -c 100003 -- sleep 0.04
 guest 'killall ring dd; wait; echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent'
 guest 'perf {RECORD} -b -e instructions:u -c {ring.PERIOD} ring &'
 guest 'until pidof ring; do sleep 0.02; done'
-perf {RECORD} -o host.data -a -b -c 500009 -- sleep 0.1
+perf {RECORD} -o host.data -a -b -c 1000003 -- sleep 0.1
 guest 'killall ring; wait; with_share cp perf.data /mnt/guest.data'
 """
-PROGRAMS = (*STAYING_UP, "brbe_power hotplug*")
-SELFTESTS_SCRIPT = "boot -smp 2\n" + "".join(
-    f"guest 'set -f; with_share /mnt/arm64/{program} >log 2>&1; "
-    f"with_share cp log /mnt/{program.split()[0]}.log'\n" for program in PROGRAMS)
+# A sample costs a guest many exits, so all of the driver's selftests take minutes.
+ALL_SELFTESTS = (*STAYING_UP, "brbe_power hotplug*")
+SOME_SELFTESTS = ("brbe_open", "brbe_filters any_user any_both_levels",
+                  "brbe_history migration", "brbe_gaps overflow_own exec")
 
 
 @cache
@@ -109,15 +109,24 @@ def named(*checks: Callable[[Path], None]) -> Checks:
     return {check.__name__.replace("_", " "): check for check in checks}
 
 
+def selftests_part(programs: tuple[str, ...]) -> tuple[str, Checks]:
+    script, checks = "boot -smp 2; pin_vcpus; guest 'set -f'\n", {}
+    for program in programs:
+        name = program.split()[0]
+        script += (f"guest 'with_share /mnt/arm64/{program} >log 2>&1; "
+                   f"with_share cp log /mnt/{name}.log'\n")
+        checks[f"in the guest, {program}"] = partial(selftest_passes, name)
+    return script, checks
+
+
 PARTS: dict[str, tuple[str, Checks]] = {
     "save": (migration.SCRIPT, named(stacks_are_exact_across_save_and_restore)),
     "perf": (PERF_SCRIPT, named(
         perf_kvm_gives_guest_user_space, perf_kvm_gives_guest_kernel,
         host_kernel_profile_beside_a_busy_guest, host_profile_beside_a_recording_guest,
         guest_profile_beside_a_recording_host)),
-    "selftests": (SELFTESTS_SCRIPT, {
-        f"{name} in the guest": partial(selftest_passes, name)
-        for name in (program.split()[0] for program in PROGRAMS)}),
+    "some-selftests": selftests_part(SOME_SELFTESTS),
+    "all-selftests": selftests_part(ALL_SELFTESTS),
 }
 
 
@@ -125,14 +134,16 @@ def run_part(mode: str, part: str) -> int:
     script, checks = PARTS[part]
     with nested.share() as folder:
         shutil.copytree(BUILD / "selftests/arm64", folder / "arm64")
-        nested.run(Machine(mode=mode, smp=2 if part == "selftests" else 1), folder, script)
-        return tap.run({f"{mode}: {name}": partial(check, folder) for name, check in checks.items()})
+        cpus = 2 if "selftests" in part else 1
+        nested.run(Machine(mode=mode, smp=cpus, timeout=3600), folder, script)
+        return tap.run({f"{mode}: {name}": partial(check, folder)
+                        for name, check in checks.items()})
 
 
 def main(mode: str, *parts: str) -> int:
-    if unknown := set(parts) - set(PARTS):
-        raise Failure(f"{' '.join(unknown)}: the parts are {', '.join(PARTS)}")
-    return max([run_part(mode, part) for part in parts or PARTS])
+    if not parts or set(parts) - set(PARTS):
+        raise Failure(f"the parts are {', '.join(PARTS)}")
+    return max([run_part(mode, part) for part in parts])
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ echo "In the guest: perf record -b -e instructions:u -c {ring.PERIOD} ring"
 guest 'perf record -b -e instructions:u -c {ring.PERIOD} --no-buildid --no-bpf-event ring &'
 guest 'until pidof ring; do sleep 0.02; done; sleep 0.02'
 # Until it is caught in the ring, where its newest records are nowhere but in the vCPU.
-for _ in {{1..12}}; do
+for _ in {{1..20}}; do
     echo "Saving the guest, and ending QEMU (process $qemu)"
     save /tmp/guest
     restore /tmp/guest
@@ -37,6 +37,6 @@ def check(folder: Path) -> str:
     before = int(progress[1], 16) // ring.PERIOD
     after = len(samples) - before - 1
     ring.expect(min(before, after) >= 10, f"{before} samples before the save, and {after} after")
-    ring.expect_exact_and_full(samples)
+    ring.expect_whole_run(samples)
     return (f"{before} stacks from before the save, 1 across it and {after} from after it: "
             f"each holds exactly the last {ring.RECORDS} branches")

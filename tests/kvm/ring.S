@@ -5,7 +5,7 @@
  * instructions that have run. ring.py has the same numbers.
  */
 #define CELLS		101
-#define CELL_LENGTH	1024
+#define CELL_LENGTH	2048
 
 .macro cell, next
 	.rept	CELL_LENGTH - 2

@@ -4,7 +4,7 @@ from brbe.steps import Failure
 from perf_data import Entry, Sample
 
 START = 0x7700000000  # rules.mk links it here, where no other program has code
-CELLS, CELL_LENGTH = 101, 1024
+CELLS, CELL_LENGTH = 101, 2048
 CELL_BYTES = 4 * (CELL_LENGTH + 1)
 RECORDS = 64
 # The buffer fills between two samples, and at most one branch falls out of it.
@@ -29,20 +29,28 @@ def _branch_into(number: int) -> tuple[int, int]:
             START + number % CELLS * CELL_BYTES)
 
 
+def _last_cell(sample: Sample) -> int:
+    """If the overflow's interrupt came just after another, the sample's IP is the kernel's."""
+    return cell(sample.entries[0].target if sample.ip >> 63 and sample.entries else sample.ip)
+
+
 def expect_exact(sample: Sample) -> None:
     """The stack holds the last branches before the sample, and nothing else."""
-    expect(holds(sample.ip), f"a sample at {sample.ip:#x} is not in the ring")
     for age, entry in enumerate(sample.entries):
-        source, target = _branch_into(cell(sample.ip) - age)
+        source, target = _branch_into(_last_cell(sample) - age)
         expect((entry.source, entry.target) == (source, target),
                f"entry {age} at {sample.ip:#x} is {entry.source:#x} -> {entry.target:#x}, "
                f"and not {source:#x} -> {target:#x}")
 
 
-def expect_exact_and_full(samples: list[Sample]) -> None:
+def expect_whole_run(samples: list[Sample]) -> None:
+    """Every stack is exact and full, and begins where the last one ended."""
     for number, sample in enumerate(samples):
         expect_exact(sample)
         expect(len(sample.entries) == RECORDS, f"stack {number} has {len(sample.entries)} entries")
+    for number, (older, newer) in enumerate(zip(samples, samples[1:])):
+        expect((_last_cell(newer) - _last_cell(older)) % CELLS in (RECORDS, RECORDS + 1),
+               f"a sample is missing after stack {number}")
 
 
 def touches(entry: Entry) -> bool:

@@ -30,10 +30,11 @@ demo-kvm: $(KVM_GUEST) ## Profile in a KVM guest while it is saved and restored
 test-kvm: qemu kernel rootfs kvm-selftests ## Run KVM's selftests on a few kinds of host
 	@$(KVM_PYTHON) tests/kvm/kselftests.py quick
 test-kvm-guest: $(KVM_GUEST) selftests ## Test Linux as a guest of Debian's QEMU, under VHE
-	@$(KVM_PYTHON) tests/kvm/linux_guest.py vhe
+	@$(KVM_PYTHON) tests/kvm/linux_guest.py vhe save perf some-selftests
 test-kvm-full: $(KVM_GUEST) selftests kvm-selftests ## Do both on the other kinds of host (slow)
 	@$(KVM_PYTHON) tests/kvm/kselftests.py full
-	@$(KVM_PYTHON) tests/kvm/linux_guest.py nvhe
+	@$(KVM_PYTHON) tests/kvm/linux_guest.py nvhe save perf all-selftests
+	@$(KVM_PYTHON) tests/kvm/linux_guest.py vhe all-selftests
 test-kvm-flavours: kernel-nobrbe kernel-unpatched
 test-kvm-flavours: $(KVM_GUEST) kvm-selftests ## Test hosts without the driver or the series (slow)
 	@$(KVM_PYTHON) tests/kvm/kselftests.py flavours

@@ -55,6 +55,15 @@ boot() {
 	await_guest
 }
 
+# Give each vCPU its own CPU, or one spins on a lock while the one that holds it waits its turn.
+pin_vcpus() {
+	local cpu=0 thread
+	qmp query-cpus-fast
+	while read -r _ thread; do
+		taskset --pid --cpu-list $((cpu++)) "$thread" >/dev/null
+	done < <(grep -o '"thread-id": [1-9][0-9]*' <<<"$line")
+}
+
 # guest LINE: run a line of shell in the guest.
 guest() {
 	echo "$1" >&"$console_in"

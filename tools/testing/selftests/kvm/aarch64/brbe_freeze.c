@@ -544,5 +544,6 @@ TEST(exception_leaves_it_paused)
 int main(int argc, char **argv)
 {
 	brbe_require_offered();
+	host_require_branches();
 	return test_harness_run(argc, argv);
 }

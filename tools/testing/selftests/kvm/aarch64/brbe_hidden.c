@@ -49,7 +49,7 @@ static int open_log_at_end(void)
 {
 	int fd = open("/dev/kmsg", O_RDONLY | O_NONBLOCK);
 
-	__TEST_REQUIRE(fd >= 0, "Cannot read the kernel's log");
+	TEST_ASSERT(fd >= 0, __KVM_SYSCALL_ERROR("open()", fd));
 	TEST_ASSERT(lseek(fd, 0, SEEK_END) >= 0, __KVM_SYSCALL_ERROR("lseek()", -1));
 	return fd;
 }
@@ -71,10 +71,6 @@ static void assert_kvm_logged_nothing(int fd)
 static void run_quietly(struct kvm_vcpu *vcpu, void *guest_code)
 {
 	int log = open_log_at_end();
-	u64 mmfr0;
-
-	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64MMFR0_EL1), &mmfr0);
-	__TEST_REQUIRE(mmfr0 & ID_AA64MMFR0_EL1_FGT, "Nothing can be trapped without FEAT_FGT");
 
 	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_CURRENT, ESR_EC_UNKNOWN, guest_undef_handler);
 	vcpu_arch_set_entry_point(vcpu, guest_code);
@@ -128,40 +124,54 @@ TEST(registers_follow_the_offer)
 		assert_not_offered(vcpu);
 }
 
-TEST(as_offered)
-{
-	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
+FIXTURE(undefined) {
+	struct kvm_vcpu *vcpu;
+};
 
-	run_quietly(vcpu, brbe_get_id_field(vcpu) ? guest_present : guest_hidden);
+FIXTURE_SETUP(undefined)
+{
+	u64 mmfr0;
+
+	self->vcpu = brbe_vm_create(NULL);
+	vcpu_get_reg(self->vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64MMFR0_EL1), &mmfr0);
+	if (!(mmfr0 & ID_AA64MMFR0_EL1_FGT))
+		SKIP(return, "Nothing can be trapped without FEAT_FGT");
 }
 
-TEST(without_pmu)
+FIXTURE_TEARDOWN(undefined)
+{
+}
+
+TEST_F(undefined, as_offered)
+{
+	run_quietly(self->vcpu, brbe_get_id_field(self->vcpu) ? guest_present : guest_hidden);
+}
+
+TEST_F(undefined, without_pmu)
 {
 	run_quietly(create_without_pmu(), guest_hidden);
 }
 
 /* The traps that were lifted for one guest must be back for the next. */
-TEST(id_field_cleared)
+TEST_F(undefined, id_field_cleared)
 {
-	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
-
 	brbe_pin_here();
-	if (brbe_get_id_field(vcpu)) {
+	if (brbe_get_id_field(self->vcpu)) {
 		brbe_run_to(brbe_rival_create(), UCALL_SYNC);
-		vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_BRBCR_EL1), BRBCR_RECORDING);
+		vcpu_set_reg(self->vcpu, KVM_ARM64_SYS_REG(SYS_BRBCR_EL1), BRBCR_RECORDING);
 	}
 
-	brbe_set_id_field(vcpu, 0);
-	run_quietly(vcpu, guest_hidden);
+	brbe_set_id_field(self->vcpu, 0);
+	run_quietly(self->vcpu, guest_hidden);
 }
 
-TEST(while_host_records)
+TEST_F(undefined, while_host_records)
 {
-	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
 	struct host_event events[2];
 	int i, cpu = brbe_pin_here();
 
-	__TEST_REQUIRE(host_records_branches(), "The host has no branch stacks");
+	if (!host_records_branches())
+		SKIP(return, "Cannot sample the host's branches");
 
 	for (i = 0; i < ARRAY_SIZE(events); i++) {
 		events[i] = host_event_open((struct perf_event_attr){
@@ -172,9 +182,13 @@ TEST(while_host_records)
 		host_event_enable(&events[i]);
 	}
 
-	brbe_set_id_field(vcpu, 0);
-	run_quietly(vcpu, guest_hidden);
+	brbe_set_id_field(self->vcpu, 0);
+	run_quietly(self->vcpu, guest_hidden);
 	EXPECT_GT(host_event_close(&events[0]), 0);
 }
 
-TEST_HARNESS_MAIN
+int main(int argc, char **argv)
+{
+	__TEST_REQUIRE(!geteuid(), "Needs root, to read the kernel's log");
+	return test_harness_run(argc, argv);
+}

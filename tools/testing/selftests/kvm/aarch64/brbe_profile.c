@@ -248,7 +248,7 @@ static void expect_places(struct perf_event_attr attr, int cpu, bool high, unsig
 	profile = finish(&event);
 
 	TEST_ASSERT_EQ(profile.places, allowed(places));
-	TEST_ASSERT(!places || profile.samples, "There are no samples");
+	TEST_ASSERT(!allowed(places) || profile.samples, "There are no samples");
 	if (allowed(places) & (GUEST_USER | GUEST_KERNEL))
 		TEST_ASSERT(profile.guest_samples_with_stacks > profile.samples * 3 / 4,
 			    "Of %u samples, %u have the guest's branches",
@@ -314,7 +314,8 @@ TEST(guest_that_records_comes_first)
 	struct brbe_state state;
 	int i, cpu = brbe_pin_here();
 
-	__TEST_REQUIRE(brbe_get_id_field(vcpu), "KVM does not offer BRBE");
+	if (!brbe_get_id_field(vcpu))
+		SKIP(return, "KVM does not offer BRBE");
 
 	vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_BRBCR_EL1), BRBCR_ELx_ExBRE | BRBCR_ELx_E0BRE);
 	vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_BRBFCR_EL1), BRBFCR_EL1_INDCALL);
@@ -402,12 +403,14 @@ TEST(vmm_keeps_history_while_guest_records)
 {
 	struct kvm_vcpu *vcpu = brbe_vm_create(guest_meddle);
 
-	__TEST_REQUIRE(brbe_get_id_field(vcpu), "KVM does not offer BRBE");
+	if (!brbe_get_id_field(vcpu))
+		SKIP(return, "KVM does not offer BRBE");
+
 	expect_history(vcpu, UCALL_SYNC);
 }
 
 int main(int argc, char **argv)
 {
-	__TEST_REQUIRE(host_records_branches(), "The host has no branch stacks");
+	host_require_branches();
 	return test_harness_run(argc, argv);
 }

@@ -130,16 +130,16 @@ TEST_F(regs, guest_sees_each_write)
 
 	for (n = BRBE_REG(ts); n < BRBE_NR_REGS(brbe_size(state)); n++) {
 		brbe_run_to(self->vcpu, UCALL_SYNC);
-		BRBE_ASSERT_SAME(self->seen, state);
+		brbe_assert_same(self->seen, state);
 
 		*brbe_reg(state, n) ^= SYS_FIELD_PREP(BRBINFx_EL1, CC_MANT, 0x80);
 		vcpu_set_reg(self->vcpu, brbe_reg_id(n), *brbe_reg(state, n));
 	}
 
 	brbe_run_to(self->vcpu, UCALL_SYNC);
-	BRBE_ASSERT_SAME(self->seen, state);
+	brbe_assert_same(self->seen, state);
 	brbe_get_state(self->vcpu, &found);
-	BRBE_ASSERT_SAME(&found, state);
+	brbe_assert_same(&found, state);
 }
 
 TEST_F(regs, wrong_size_is_refused)
@@ -162,11 +162,11 @@ TEST_F(regs, wrong_size_is_refused)
 		ASSERT_EQ(__vcpu_set_reg(self->vcpu, brbe_reg_id(BRBE_REG(idr0)), values[i]), -1);
 		ASSERT_EQ(errno, EINVAL);
 		brbe_get_state(self->vcpu, &found);
-		BRBE_ASSERT_SAME(&found, &self->state);
+		brbe_assert_same(&found, &self->state);
 	}
 
 	brbe_run_to(self->vcpu, UCALL_SYNC);
-	BRBE_ASSERT_SAME(self->seen, &self->state);
+	brbe_assert_same(self->seen, &self->state);
 }
 
 static void guest_without_brbe(void)
@@ -279,12 +279,12 @@ TEST_F(regs, junk_records)
 		make_junk_records(state, round % (brbe_size(state) + 1), &self->rng);
 		brbe_set_state(self->vcpu, state);
 		brbe_get_state(self->vcpu, &found);
-		BRBE_ASSERT_SAME(&found, state);
+		brbe_assert_same(&found, state);
 
 		brbe_run_to(self->vcpu, UCALL_SYNC);
 		assert_records_cleaned(self->seen, state);
 		brbe_get_state(self->vcpu, &found);
-		BRBE_ASSERT_SAME(&found, self->seen);
+		brbe_assert_same(&found, self->seen);
 	}
 }
 

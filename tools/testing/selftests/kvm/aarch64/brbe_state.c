@@ -101,7 +101,7 @@ static void guest_code(enum mode mode, bool spin)
 			before.records[0] = after.records[0];
 		}
 
-		GUEST_BRBE_ASSERT_SAME(&after, &before);
+		guest_brbe_assert_same(&after, &before);
 	}
 
 	GUEST_DONE();
@@ -226,7 +226,6 @@ static struct move plan_move(cpu_set_t *allowed, int cpu)
 {
 	int other = 0;
 
-	__TEST_REQUIRE(CPU_COUNT(allowed) > 1, "Needs two CPUs");
 	while (other == cpu || !CPU_ISSET(other, allowed))
 		other++;
 
@@ -235,15 +234,23 @@ static struct move plan_move(cpu_set_t *allowed, int cpu)
 
 TEST_F(keep, move_between_runs)
 {
-	struct move move = plan_move(&self->allowed, self->cpu);
+	struct move move;
 
+	if (CPU_COUNT(&self->allowed) < 2)
+		SKIP(return, "Needs two CPUs");
+
+	move = plan_move(&self->allowed, self->cpu);
 	between_runs(self->vcpu, move_vcpu, &move);
 }
 
 TEST_F(keep, move_while_running)
 {
-	struct move move = plan_move(&self->allowed, self->cpu);
+	struct move move;
 
+	if (CPU_COUNT(&self->allowed) < 2)
+		SKIP(return, "Needs two CPUs");
+
+	move = plan_move(&self->allowed, self->cpu);
 	during_one_run(self->vcpu, move_vcpu, &move);
 }
 
@@ -358,7 +365,7 @@ TEST_F(keep, copy_to_new_vm)
 		self->vcpu = brbe_vm_recreate(self->vcpu->vm);
 		brbe_restore_vcpu(self->vcpu, regs, nr);
 		brbe_get_state(self->vcpu, &restored);
-		BRBE_ASSERT_SAME(&restored, &saved);
+		brbe_assert_same(&restored, &saved);
 
 		brbe_run_to(rival, UCALL_SYNC);
 		free(regs);
@@ -382,7 +389,7 @@ static void guest_find_empty(unsigned int first, u64 idr0)
 
 	GUEST_ASSERT_EQ(guest_brbe_access(&brbe_reads[first], -1), *brbe_reg(&empty, first));
 	guest_brbe_read(&found);
-	GUEST_BRBE_ASSERT_SAME(&found, &empty);
+	guest_brbe_assert_same(&found, &empty);
 
 	/* Leave something for the next reset to remove. */
 	guest_brbe_start(BRBCR_RECORDING);
@@ -397,7 +404,7 @@ static void expect_empty(struct kvm_vcpu *vcpu, unsigned int first)
 	struct brbe_state found, empty = reset_state(vcpu);
 
 	brbe_get_state(vcpu, &found);
-	BRBE_ASSERT_SAME(&found, &empty);
+	brbe_assert_same(&found, &empty);
 
 	vcpu_arch_set_entry_point(vcpu, guest_find_empty);
 	vcpu_args_set(vcpu, 2, first, empty.idr0);
@@ -418,7 +425,7 @@ TEST(new_vcpu_after_a_dead_guest)
 	}
 }
 
-static void reset_for_each_read(struct kvm_vcpu *rival)
+static void reset_before_every_read(struct kvm_vcpu *rival)
 {
 	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
 	unsigned int first;
@@ -440,13 +447,13 @@ static void reset_for_each_read(struct kvm_vcpu *rival)
 TEST(reset_vcpu)
 {
 	brbe_pin_here();
-	reset_for_each_read(NULL);
+	reset_before_every_read(NULL);
 }
 
 TEST(reset_vcpu_after_another_guest)
 {
 	brbe_pin_here();
-	reset_for_each_read(brbe_rival_create());
+	reset_before_every_read(brbe_rival_create());
 }
 
 TEST(reset_vcpu_while_host_records)
@@ -455,7 +462,7 @@ TEST(reset_vcpu_while_host_records)
 
 	brbe_pin_here();
 	event = sample_cpu(false);
-	reset_for_each_read(NULL);
+	reset_before_every_read(NULL);
 	EXPECT_GT(host_event_close(&event), 0);
 }
 
@@ -495,7 +502,7 @@ TEST(psci_cpu_on)
 	EXPECT_EQ(info, 0);
 	empty = reset_state(vcpus[1]);
 	brbe_get_state(vcpus[1], &found);
-	BRBE_ASSERT_SAME(&found, &empty);
+	brbe_assert_same(&found, &empty);
 }
 
 /* Only the controls trap once the guest has the buffer. */
@@ -555,5 +562,6 @@ TEST(records_and_instructions_do_not_trap)
 int main(int argc, char **argv)
 {
 	brbe_require_offered();
+	host_require_branches();
 	return test_harness_run(argc, argv);
 }

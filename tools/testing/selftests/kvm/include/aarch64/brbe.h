@@ -52,18 +52,6 @@ static inline unsigned int brbe_size(const struct brbe_state *state)
 unsigned int brbe_nr_valid(const struct brbe_state *state);
 int brbe_step_of(u64 trail, u64 source, u64 target);
 bool brbe_holds_steps(const struct brbe_state *state, u64 end, unsigned int nr);
-int brbe_first_difference(const struct brbe_state *a, const struct brbe_state *b);
-
-#define __BRBE_ASSERT_SAME(assert, found, expected)					\
-do {											\
-	int __n = brbe_first_difference(found, expected);				\
-											\
-	assert(__n < 0, "Word %d of struct brbe_state is 0x%lx, and not 0x%lx", __n,	\
-	       *brbe_reg(found, max(__n, 0)), *brbe_reg(expected, max(__n, 0)));	\
-} while (0)
-
-#define BRBE_ASSERT_SAME(found, expected)	__BRBE_ASSERT_SAME(TEST_ASSERT, found, expected)
-#define GUEST_BRBE_ASSERT_SAME(found, expected)	__BRBE_ASSERT_SAME(__GUEST_ASSERT, found, expected)
 
 /* For the guest */
 unsigned int guest_brbe_size(void);
@@ -73,6 +61,7 @@ void guest_brbe_start(u64 cr);
 void guest_brbe_write_inj(const struct brbe_record *record);
 void guest_brbe_read(struct brbe_state *state);
 void guest_brbe_assert_steps(u64 end, unsigned int nr);
+void guest_brbe_assert_same(const struct brbe_state *found, const struct brbe_state *wanted);
 u64 guest_brbe_access(const struct brbe_access *access, u64 x0);
 
 /* For the host */
@@ -90,6 +79,7 @@ u64 brbe_reg_id(unsigned int n);
 bool brbe_is_reg_id(u64 id);
 void brbe_get_state(struct kvm_vcpu *vcpu, struct brbe_state *state);
 void brbe_set_state(struct kvm_vcpu *vcpu, const struct brbe_state *state);
+void brbe_assert_same(const struct brbe_state *found, const struct brbe_state *wanted);
 
 struct saved_reg {
 	u64 id;

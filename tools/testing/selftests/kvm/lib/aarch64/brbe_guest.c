@@ -51,18 +51,6 @@ bool brbe_holds_steps(const struct brbe_state *state, u64 end, unsigned int nr)
 	return true;
 }
 
-int brbe_first_difference(const struct brbe_state *a, const struct brbe_state *b)
-{
-	int n;
-
-	for (n = 0; n < BRBE_NR_REGS(BRBE_MAX_RECORDS); n++) {
-		if (*brbe_reg(a, n) != *brbe_reg(b, n))
-			return n;
-	}
-
-	return -1;
-}
-
 unsigned int guest_brbe_size(void)
 {
 	return SYS_FIELD_GET(BRBIDR0_EL1, NUMREC, read_sysreg_s(SYS_BRBIDR0_EL1));
@@ -133,6 +121,16 @@ void guest_brbe_assert_steps(u64 end, unsigned int nr)
 		       "Wanted %u steps before %lu, found %u records from 0x%lx (step %d)",
 		       nr, end, brbe_nr_valid(&state), newest->source,
 		       brbe_step_of((u64)brbe_trail, newest->source, newest->target));
+}
+
+void guest_brbe_assert_same(const struct brbe_state *found, const struct brbe_state *wanted)
+{
+	unsigned int n;
+
+	for (n = 0; n < BRBE_NR_REGS(BRBE_MAX_RECORDS); n++)
+		__GUEST_ASSERT(*brbe_reg(found, n) == *brbe_reg(wanted, n),
+			       "Word %u of struct brbe_state is 0x%lx, and not 0x%lx",
+			       n, *brbe_reg(found, n), *brbe_reg(wanted, n));
 }
 
 u64 guest_brbe_access(const struct brbe_access *access, u64 x0)

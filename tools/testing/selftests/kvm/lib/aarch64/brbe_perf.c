@@ -2,6 +2,7 @@
 /*
  * Sampling on the host. A ring is filled once: later samples are lost.
  */
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
@@ -14,8 +15,6 @@
 
 static int open_instructions(struct perf_event_attr *attr, int cpu)
 {
-	int fd;
-
 	attr->size = sizeof(*attr);
 	attr->type = PERF_TYPE_HARDWARE;
 	attr->config = PERF_COUNT_HW_INSTRUCTIONS;
@@ -24,25 +23,29 @@ static int open_instructions(struct perf_event_attr *attr, int cpu)
 	if (attr->branch_sample_type)
 		attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
 
-	fd = syscall(__NR_perf_event_open, attr, cpu == HOST_EVENT_THIS_THREAD ? 0 : -1,
-		     cpu, -1, 0);
-	__TEST_REQUIRE(fd >= 0 || errno != EACCES, "Not allowed to open perf events");
-	return fd;
+	return syscall(__NR_perf_event_open, attr, cpu == HOST_EVENT_THIS_THREAD ? 0 : -1,
+		       cpu, -1, 0);
 }
 
+/* False as well if this process may not sample a whole CPU */
 bool host_records_branches(void)
 {
 	struct perf_event_attr attr = {
 		.sample_period		= SZ_1M,
 		.branch_sample_type	= PERF_SAMPLE_BRANCH_ANY,
 	};
-	int fd = open_instructions(&attr, HOST_EVENT_THIS_THREAD);
+	int fd = open_instructions(&attr, sched_getcpu());
 
 	if (fd < 0)
 		return false;
 
 	close(fd);
 	return true;
+}
+
+void host_require_branches(void)
+{
+	__TEST_REQUIRE(host_records_branches(), "Cannot sample the host's branches");
 }
 
 /* Open a disabled event that samples instructions, on one CPU or in this thread. */

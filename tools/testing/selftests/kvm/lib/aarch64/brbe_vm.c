@@ -185,6 +185,16 @@ void brbe_set_state(struct kvm_vcpu *vcpu, const struct brbe_state *state)
 		vcpu_set_reg(vcpu, brbe_reg_id(n), *brbe_reg(state, n));
 }
 
+void brbe_assert_same(const struct brbe_state *found, const struct brbe_state *wanted)
+{
+	unsigned int n;
+
+	for (n = 0; n < BRBE_NR_REGS(BRBE_MAX_RECORDS); n++)
+		TEST_ASSERT(*brbe_reg(found, n) == *brbe_reg(wanted, n),
+			    "Word %u of struct brbe_state is 0x%lx, and not 0x%lx",
+			    n, *brbe_reg(found, n), *brbe_reg(wanted, n));
+}
+
 /* Read every listed register into an array that the caller frees, and count them. */
 size_t brbe_save_vcpu(struct kvm_vcpu *vcpu, struct saved_reg **regs)
 {
