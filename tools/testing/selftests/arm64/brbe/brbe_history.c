@@ -91,6 +91,8 @@ static void expect_full_with_a_switch_each_step(struct event *event)
 {
 	long count;
 
+	/* A third task on the CPU would bring the threads' two periods out of step. */
+	pin_to(machine.cpus[machine.nr_cpus - 1]);
 	event->spec.inspect = keep_steps;
 	expect_full(event);
 	count = switches(turns[0]->owner);

@@ -19,6 +19,8 @@
 
 #define COLLECT_SECONDS		10
 #define COLLECT_SAMPLES		100000
+#define MIN_NAP_US		1000
+#define MAX_NAP_US		8000
 
 static struct event *events[64];
 static uint64_t samples_drained;
@@ -229,13 +231,20 @@ void collect(const uint64_t *counter, uint64_t more, const char *what)
 	uint64_t deadline = now_ns() + COLLECT_SECONDS * 1000000000ULL;
 	uint64_t limit = samples_drained + COLLECT_SAMPLES;
 	uint64_t start = *counter;
+	unsigned int nap = MIN_NAP_US;
 
 	tasks_start();
 	while (*counter - start < more) {
+		uint64_t before = *counter;
+
 		expect(now_ns() < deadline && samples_drained < limit, "saw %lu of %lu %s",
 		       *counter - start, more, what);
-		usleep(1000);
+		usleep(nap);
 		tasks_expect_alive();
 		events_drain();
+
+		/* Waking up may be what disturbs the task too often. */
+		if (*counter == before && nap < MAX_NAP_US)
+			nap *= 2;
 	}
 }
