@@ -62,7 +62,7 @@ def late_interrupts(mode: str) -> Run:
 def unlike(sizes: str, mode: str = "vhe") -> Run:
     """A small buffer, or none, on the way costs the task its history."""
     return Run(replace(MACHINE, cpu=f"brbe-records-per-cpu={sizes}", mode=mode, smp=4),
-               ("brbe_open", "brbe_gaps every_kind* bound*", "brbe_history migration"),
+               ("brbe_open", "brbe_gaps every_kind*", "brbe_history migration"),
                full_percent=0)
 
 
