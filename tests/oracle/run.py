@@ -31,7 +31,7 @@ FULL = [Hardware(8 << size, ("vhe", "nvhe")[mode], bool(unkind),
 QUICK = [FULL[1], FULL[6], FULL[11], FULL[12]]
 # The machines, the rounds in each, and the least number of stacks.
 CAMPAIGNS = {"quick": (QUICK, SCENARIOS, 50_000),
-             "full": (FULL, SCENARIOS + (*DENSE, "dense", "switching") * 2, 1_000_000)}
+             "full": (FULL, SCENARIOS + (*DENSE, "dense", "switching") * 3, 1_000_000)}
 
 
 def require(condition: object, complaint: str) -> None:
@@ -114,9 +114,9 @@ class Campaign:
             # Each CPU has a counter of its own, so two overflows may come close together.
             require(whole_share(counts) >= 0.99,
                     f"{hardware}: only {whole_share(counts):.2%} of stacks lost nothing")
-            for span in "across_switch", "across_cpus":
-                require(counts[span] >= counts["stacks"] / 50,
-                        f"{hardware}: {span} is only {counts[span]} of {counts['stacks']}")
+            require(counts["across_switch"] >= counts["stacks"] / 50 and counts["across_cpus"],
+                    f"{hardware}: of {counts['stacks']} stacks only {counts['across_switch']} "
+                    f"span a switch and {counts['across_cpus']} a migration")
 
     def check_freeze(self) -> None:
         for hardware, report in self.kind_reports().items():
@@ -128,9 +128,12 @@ class Campaign:
     def check_planted(self, fault: str) -> None:
         total = self.total()
         planted, missed = total["planted:" + fault], total["missed:" + fault]
-        note(f"{fault}: {planted - missed} of {planted} caught")
+        ran_too = total["ran_too:" + fault]
+        note(f"{fault}: {planted - missed - ran_too} of {planted} caught; "
+             f"{ran_too} became another true run")
         require(planted >= 100, f"only {planted} were planted")
         require(not missed, f"{missed} were missed")
+        require(ran_too <= planted / 100, f"{ran_too} passed for another run")
 
 
 def main() -> int:

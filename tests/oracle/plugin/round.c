@@ -34,6 +34,7 @@ struct counts {
 	__u64 kinds[NR_BRANCH_KINDS];
 	__u64 planted[NR_PLANTERS];
 	__u64 missed[NR_PLANTERS];
+	__u64 ran_too[NR_PLANTERS];	/* by chance a true run, with another allowed end */
 };
 
 static FILE *report;
@@ -158,7 +159,12 @@ static void plant_faults(const struct event *event, const struct stack *stack,
 			continue;
 		check_stack(&copy, &verdict);
 		counts.planted[i]++;
-		counts.missed[i] += !verdict.fault;
+		if (verdict.fault)
+			continue;
+		if (verdict.matched[0] == good->matched[0])
+			counts.missed[i]++;
+		else
+			counts.ran_too[i]++;
 	}
 }
 
@@ -239,6 +245,7 @@ static void print_counts(void)
 	for (int i = 0; i < NR_PLANTERS; i++) {
 		print_count("planted:", planters[i].name, counts.planted[i]);
 		print_count("missed:", planters[i].name, counts.missed[i]);
+		print_count("ran_too:", planters[i].name, counts.ran_too[i]);
 	}
 }
 
