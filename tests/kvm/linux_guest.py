@@ -23,16 +23,17 @@ RECORD = "record --no-buildid --no-bpf-event"
 PERF_SCRIPT = f"""
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 boot
-guest 'ring & dd if=/dev/zero of=/dev/null bs=64 & sleep 0.02'
+guest 'ring & ring=$!; dd if=/dev/zero of=/dev/null bs=64 & sleep 0.02'
 perf kvm --guest -o kvm.data {RECORD} -b -e instructions -c 200003 -p "$qemu" -- sleep 0.04
 perf {RECORD} -o kernel.data -a -j any,k -c 100003 -- sleep 0.04
-guest 'killall ring dd; wait; echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent'
+guest 'kill $ring $!; wait; echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent'
 guest 'perf {RECORD} -b -e instructions:u -c {ring.PERIOD} ring &'
 guest 'until pidof ring; do sleep 0.02; done'
 perf {RECORD} -o host.data -a -b -c 1000003 -- sleep 0.1
-guest 'killall ring; wait; with_share cp perf.data /mnt/guest.data'
+guest 'kill $!; wait; with_share cp perf.data /mnt/guest.data'
 """
-# A sample costs a guest many exits, so all of the driver's selftests take minutes.
+# A guest's task switch takes many exits, which the emulator is slow at. A selftest that switches
+# every few branches takes a minute or more.
 ALL_SELFTESTS = (*STAYING_UP, "brbe_power hotplug*")
 SOME_SELFTESTS = ("brbe_open", "brbe_filters any_user any_both_levels",
                   "brbe_history migration", "brbe_gaps overflow_own exec")
@@ -135,7 +136,8 @@ def run_part(mode: str, part: str) -> int:
     with nested.share() as folder:
         shutil.copytree(BUILD / "selftests/arm64", folder / "arm64")
         cpus = 2 if "selftests" in part else 1
-        nested.run(Machine(mode=mode, smp=cpus, timeout=3600), folder, script)
+        timeout = 4 * 3600 if part == "all-selftests" else 600
+        nested.run(Machine(mode=mode, smp=cpus, timeout=timeout), folder, script)
         return tap.run({f"{mode}: {name}": partial(check, folder)
                         for name, check in checks.items()})
 

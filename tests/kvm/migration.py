@@ -26,7 +26,7 @@ for _ in {{1..20}}; do
     fi
     sleep 0.002
 done
-guest 'sleep 0.02; kill $(pidof ring); wait; with_share cp perf.data /mnt/saved.data'
+guest 'sleep 0.02; kill $!; wait; with_share cp perf.data /mnt/saved.data'
 """
 
 

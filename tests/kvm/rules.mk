@@ -24,7 +24,7 @@ build/kvm/ring: tests/kvm/ring.S | packages
 KVM_PYTHON := PYTHONPATH="$$PYTHONPATH:tests/host" $(PYTHON)
 KVM_GUEST := qemu kernel rootfs build/kvm/ring
 
-.PHONY: demo-kvm test-kvm test-kvm-guest test-kvm-full test-kvm-flavours
+.PHONY: demo-kvm test-kvm test-kvm-guest test-kvm-full test-kvm-guest-all test-kvm-flavours
 demo-kvm: $(KVM_GUEST) ## Profile in a KVM guest while it is saved and restored
 	@$(KVM_PYTHON) tests/kvm/demo.py
 test-kvm: qemu kernel rootfs kvm-selftests ## Run KVM's selftests on a few kinds of host
@@ -33,7 +33,8 @@ test-kvm-guest: $(KVM_GUEST) selftests ## Test Linux as a guest of Debian's QEMU
 	@$(KVM_PYTHON) tests/kvm/linux_guest.py vhe save perf some-selftests
 test-kvm-full: $(KVM_GUEST) selftests kvm-selftests ## Do both on the other kinds of host (slow)
 	@$(KVM_PYTHON) tests/kvm/kselftests.py full
-	@$(KVM_PYTHON) tests/kvm/linux_guest.py nvhe save perf all-selftests
+	@$(KVM_PYTHON) tests/kvm/linux_guest.py nvhe save perf some-selftests
+test-kvm-guest-all: $(KVM_GUEST) selftests ## Run all the driver's kselftests in a guest (very slow)
 	@$(KVM_PYTHON) tests/kvm/linux_guest.py vhe all-selftests
 test-kvm-flavours: kernel-nobrbe kernel-unpatched
 test-kvm-flavours: $(KVM_GUEST) kvm-selftests ## Test hosts without the driver or the series (slow)
