@@ -16,7 +16,6 @@
 #include <linux/sched.h>
 
 #include <asm/barrier.h>
-#include <asm/virt.h>
 
 #include "arm_brbe.h"
 #include "arm_brbe_buffer.h"

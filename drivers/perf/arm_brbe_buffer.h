@@ -9,6 +9,7 @@
 #include <linux/perf/arm_pmu.h>
 
 #include <asm/brbe_owner.h>
+#include <asm/virt.h>
 
 #include "arm_brbe_records.h"
 
@@ -86,11 +87,14 @@ DEFINE_LOCK_GUARD_0(brbe, _T->daif = brbe_mask_nmi(),
 /*
  * Prohibit recording by the host. That is better than to set PAUSED: it makes
  * injection legal, no freeze can race with it, and PAUSED keeps one meaning.
- * Under VHE, the name BRBCR_EL1 reaches BRBCR_EL2.
+ *
+ * A freeze that was already due may still happen, and needs a valid TS. Under
+ * VHE the name BRBCR_EL1 reaches BRBCR_EL2, which leaves that to the real one.
  */
 static __always_inline void brbe_prohibit(void)
 {
-	write_sysreg_s(BRBCR_ELx_NEUTRAL, SYS_BRBCR_EL1);
+	write_sysreg_s(has_vhe() ? BRBCR_ELx_NEUTRAL : brbe_filter_brbcr(0),
+		       SYS_BRBCR_EL1);
 }
 
 static inline bool brbe_records_host(const struct branch_records *cpu, u32 level)

@@ -72,7 +72,7 @@ static notrace int brbe_snapshot(struct perf_branch_entry *entries,
 	if (likely(brbe_owned_by_perf())) {
 		u64 brbcr = read_sysreg_s(SYS_BRBCR_EL1);
 
-		brbe_prohibit();
+		write_sysreg_s(brbcr & ~BRBCR_ELx_ENABLES, SYS_BRBCR_EL1);
 		isb();
 
 		nr = brbe_snapshot_stopped(entries, cnt, brbcr);
