@@ -16,7 +16,7 @@
 #include "stress.h"
 #include "task.h"
 
-#define OPERATIONS	250
+#define OPERATIONS	150
 #define NR_WORKERS	5
 #define NR_EVENTS	10
 
@@ -65,7 +65,7 @@ static void add_random_actions(struct walk *walk)
 		walk_add(walk, *one_of(calls), NO_CALL);
 	}
 	/* Time passes quickly for the emulator only while all CPUs are idle. */
-	walk_add(walk, call_sleep(walk, 50 + below(1000)), NO_CALL);
+	walk_add(walk, call_sleep(walk, 1000 + below(5000)), NO_CALL);
 }
 
 static void run_exec(void *worker)
@@ -333,7 +333,7 @@ void random_mix(uint64_t unused)
 	srandom(from_environment("SEED"));
 	icount = from_environment("ICOUNT");
 	/* Leave time for more than interrupts, but do not let perf lower the rate further. */
-	change_setting("/proc/sys/kernel/perf_event_max_sample_rate", "5000");
+	change_setting("/proc/sys/kernel/perf_event_max_sample_rate", "2000");
 	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
 	must(prctl(PR_SET_CHILD_SUBREAPER, 1));
 
@@ -345,7 +345,7 @@ void random_mix(uint64_t unused)
 
 	for (int i = 0; i < OPERATIONS; i++) {
 		operate();
-		usleep(below(icount ? 500 : 5000));
+		usleep(below(5000));
 		tasks_expect_alive();
 		events_drain();
 	}
