@@ -17,13 +17,17 @@ echo 10000000 >/proc/sys/kernel/perf_event_max_sample_rate
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 cp workload /usr/bin/sqlite3 $(ldd /usr/bin/sqlite3 | grep -o '/[^ ]*') /tmp
 cd /tmp
+touch sqliterc
 """
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Setup:
     mode: str = "vhe"
     records: int = 64
+    # perf's scheduler hooks stay on for a while after an event is closed, so a workload
+    # that has no event gets a boot in which none was ever opened.
+    events: bool = True
 
 
 @dataclass(frozen=True)

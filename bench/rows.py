@@ -13,11 +13,12 @@ ANY_USER, PLAIN = ANY | USER, 0
 # A turn of a sampled loop is 64 instructions, and in the plain loop one branch.
 TURN = 64
 LONG_PERIOD = 100 * TURN + 1
+NO_EVENTS = Setup(events=False)
 VALID_RECORDS = 8, 16, 32, 48, 64
 QUERY = ("CREATE TABLE t(a, b); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n "
          "WHERE i < 25000) INSERT INTO t SELECT i * 7919 % 40009, hex(i) FROM n; "
          "CREATE INDEX by_a ON t(a); DELETE FROM t WHERE a IN (SELECT a * 3 FROM t)")
-SQLITE = ("./ld-linux-aarch64.so.1", "--library-path", ".", "./sqlite3", "-init", "/dev/null",
+SQLITE = ("./ld-linux-aarch64.so.1", "--library-path", ".", "./sqlite3", "-init", "sqliterc",
           ":memory:", QUERY)
 
 
@@ -61,7 +62,7 @@ class Row:
     def figure(self, kernel: str, costs: Mapping[Job, Cost]) -> Cost:
         cost = costs[self.job_on(kernel)]
         if not self.base:
-            return cost
+            return cost / self.per
         base = costs[self.base]
         return (cost - base) / (base.instructions / 1e6 if self.per_million else self.per)
 
@@ -119,15 +120,17 @@ def _program(*options: str) -> Job:
                 "-e", "cycles:u", *options, "--", *workload("program", *SQLITE).command))
 
 
-def _unused(name: str, title: str, job: Job) -> Row:
-    return Row(f"off-{name}", title, job, None, plus(10), "unpatched")
+def _unused(name: str, title: str, job: Job, per: int = 1) -> Row:
+    return Row(f"off-{name}", title, job, None, plus(10), "unpatched", per=per)
 
 
 def _exits(mode: str, label: str, recording_percent: int) -> list[Row]:
+    setup = Setup(mode, events=False)
+
     def row(name: str, title: str, to: str, guests: int, state: str, target: Target | None) -> Row:
         return Row(f"{mode}-{name}", f"{label} {title}",
-                   workload("exit", to, guests, state, setup=Setup(mode)), None, target,
-                   "unpatched", workload("exit", to, guests, "idle", setup=Setup(mode)))
+                   workload("exit", to, guests, state, setup=setup), None, target,
+                   "unpatched", workload("exit", to, guests, "idle", setup=setup))
 
     return [
         row("kernel-idle", "exit to the kernel, idle guest", "kernel", 1, "idle", percent(1)),
@@ -162,10 +165,10 @@ ROWS = [
     _switch(64),
     _threads(10, None),
     _threads(1000, percent(2, "threads-10")),
-    _unused("tick", "Tick, no event", workload("tick")),
+    _unused("tick", "Tick, no event", workload("tick", setup=NO_EVENTS)),
     _unused("tick-event", "Tick, plain event in frequency mode", workload("tick", PLAIN)),
-    _unused("switch", "Switch out and in, no event", workload("switch", 8)),
-    _unused("switch-event", "Switch out and in, plain event", workload("switch", 8, PLAIN)),
+    _unused("switch", "One switch, no event", workload("switch", 8, setup=NO_EVENTS), per=2),
+    _unused("switch-event", "One switch, plain event", workload("switch", 8, PLAIN), per=2),
     _unused("sample", "Plain sample", workload("sample", "plain", LONG_PERIOD, PLAIN)),
     *_exits("vhe", "VHE", 1),
     *_exits("nvhe", "nVHE", 3),

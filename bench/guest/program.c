@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The cost of all that the machine does while a command runs. */
+/* The cost of all that the machine does while a command from this folder runs. */
 #include <spawn.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -10,13 +10,17 @@
 
 void measure_program(char **args)
 {
-	struct cost start = meter_read(), end;
+	struct cost start, end;
 	struct rusage usage;
 	int error, status;
 	pid_t child;
 
+	/* Even to look for a file in the real root is to wait for the host. */
+	must(chroot("."));
+
+	start = meter_read();
 	profile_begin();
-	error = posix_spawnp(&child, args[0], NULL, NULL, args, environ);
+	error = posix_spawn(&child, args[0], NULL, NULL, args, environ);
 	if (error)
 		errx(1, "cannot run %s: %s", args[0], strerror(error));
 	must(wait4(child, &status, 0, &usage));

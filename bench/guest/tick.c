@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The cost of a timer tick: how much longer a stretch of a loop takes when one falls in it. */
+#include <time.h>
+#include <unistd.h>
+
 #include "workload.h"
 
 #define STRETCH_TURNS	2000
@@ -24,6 +27,21 @@ static void time_ticks(struct cost costs[ROUNDS], struct cost alone)
 	}
 }
 
+/*
+ * A tick does more when the two clocks' nanoseconds carry, and while RCU has
+ * work in hand. Line the clocks' seconds up, and let RCU finish.
+ */
+static void make_ticks_alike(void)
+{
+	struct timespec now;
+
+	must(clock_gettime(CLOCK_MONOTONIC, &now));
+	now.tv_sec += 1000;
+	usleep(1000);
+	must(clock_settime(CLOCK_REALTIME, &now));
+	usleep(300000);
+}
+
 void measure_tick(char **args)
 {
 	struct cost costs[ROUNDS], alone;
@@ -39,6 +57,8 @@ void measure_tick(char **args)
 		attr.freq = 1;
 		event_open(&attr);
 	}
+
+	make_ticks_alike();
 
 	/* The period starts at 1, and takes a few samples to settle. */
 	time_ticks(costs, alone);
