@@ -15,14 +15,15 @@ def _text(x: float, y: float, text: str, anchor: str = "start", more: str = "") 
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" {more}>{text}</text>'
 
 
-def can_draw(figures: Figures) -> bool:
-    return all((valid(records).name, kernel) in figures
-               for records in VALID_RECORDS for kernel in SERIES)
+def drawable(figures: Figures) -> list[str]:
+    """The kernels for which every point was measured."""
+    return [kernel for kernel in SERIES
+            if all((valid(records).name, kernel) in figures for records in VALID_RECORDS)]
 
 
 def chart(figures: Figures) -> str:
     costs = {kernel: [figures[valid(records).name, kernel].instructions
-                      for records in VALID_RECORDS] for kernel in SERIES}
+                      for records in VALID_RECORDS] for kernel in drawable(figures)}
     top = STEP * math.ceil(max(max(series) for series in costs.values()) / STEP)
 
     def x(records: int) -> float:
@@ -45,7 +46,8 @@ def chart(figures: Figures) -> str:
     for level in range(0, top + 1, STEP):
         parts += [f'<path d="M{LEFT} {y(level):.0f}H{RIGHT}" stroke="#ddd"/>',
                   _text(LEFT - 8, y(level) + 4, f"{level:,}", "end")]
-    for kernel, (label, colour) in SERIES.items():
+    for kernel in costs:
+        label, colour = SERIES[kernel]
         points = [(round(x(records)), round(y(cost)))
                   for records, cost in zip(VALID_RECORDS, costs[kernel])]
         line = " ".join(f"{across},{down}" for across, down in points)

@@ -94,7 +94,7 @@ def main() -> None:
     figures = measure(rows, images)
     print("Emulator counts: instructions (BRBE reads/BRBE writes/ISBs)\n")
     print(table(rows, figures), end="")
-    if chart.can_draw(figures):
+    if chart.drawable(figures):
         CHART.write_text(chart.chart(figures))
         say(f"[bench] the chart is {CHART}")
 
