@@ -13,7 +13,6 @@
 #define FAILSLAB	"/sys/kernel/debug/failslab/"
 #define KMEMLEAK	"/sys/kernel/debug/kmemleak"
 
-/* Cycles, which are counted without -icount too */
 #define SPEC(...) (&(struct event_spec){ .cycles = true, .period = PERIOD_NEVER, __VA_ARGS__ })
 
 void context_is_small(uint64_t unused)

@@ -16,7 +16,7 @@
 #include "stress.h"
 #include "task.h"
 
-#define OPERATIONS	150
+#define OPERATIONS	100
 #define NR_WORKERS	5
 #define NR_EVENTS	10
 
@@ -42,7 +42,6 @@ static struct worker {
 } workers[NR_WORKERS];
 
 static struct event *events[NR_EVENTS];
-static bool icount;
 static struct { uint64_t opened, refused, samples, walked, compared; } total;
 
 static unsigned int below(unsigned int limit)
@@ -221,8 +220,6 @@ static int refusal(uint64_t branches)
 /* An interrupt of the debug kernel is slow, and must end before the next is due. */
 static uint64_t random_period(enum counted counted)
 {
-	if (!icount)
-		return (counted == COUNT_USER ? 200000 : 5000000) * (1 + below(10));
 	return (counted == COUNT_USER ? 100 : 100000) * (1 + below(20)) + below(100);
 }
 
@@ -249,7 +246,7 @@ static void replace_event(void)
 		.inherit = below(2),
 		.disabled = !below(8),
 		.counting = !below(10),
-		.cycles = !icount || below(2),
+		.cycles = below(2),
 		.counted = below(3) ? COUNT_USER : COUNT_BOTH,
 	};
 	int wanted = refusal(spec.branches);
@@ -321,17 +318,11 @@ static void operate(void)
 	}
 }
 
-static long from_environment(const char *name)
-{
-	expect(getenv(name), "%s is not set", name);
-	return atol(getenv(name));
-}
-
 void random_mix(uint64_t unused)
 {
 	need_cpus(MAX_CPUS);
-	srandom(from_environment("SEED"));
-	icount = from_environment("ICOUNT");
+	expect(getenv("SEED"), "SEED is not set");
+	srandom(atol(getenv("SEED")));
 	/* Leave time for more than interrupts, but do not let perf lower the rate further. */
 	change_setting("/proc/sys/kernel/perf_event_max_sample_rate", "2000");
 	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");

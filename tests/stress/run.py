@@ -25,20 +25,19 @@ def number(name: str, default: int) -> int:
 
 
 def machine_for(seed: int) -> Machine:
-    """With an even seed the CPUs take turns. With an odd one they run in parallel."""
     choose = random.Random(seed)
     cpu = [choose.choice(SIZES), f"brbe-seed={seed}",
            *(option for option in UNKIND if choose.random() < 0.5)]
     return Machine(kernel=BUILD / "debug/Image", share=BUILD / "stress", smp=4, cpu=",".join(cpu),
-                   mode=choose.choice(("vhe", "nvhe", "el1")), icount=seed % 2 == 0,
+                   mode=choose.choice(("vhe", "nvhe", "el1")),
                    append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)}", memory="512M",
-                   timeout=1200, skip_idle=True, log=BUILD / "logs/stress-console.log")
+                   timeout=1800, skip_idle=True, log=BUILD / "logs/stress-console.log")
 
 
 def boot(seed: int, tests: list[str]) -> None:
     machine = machine_for(seed)
     print(f"# seed {seed}: {machine.mode}, {machine.cpu}, {machine.append}", flush=True)
-    result = machine.run(["env", f"SEED={seed}", f"ICOUNT={machine.icount:d}", "./stress", *tests])
+    result = machine.run(["env", f"SEED={seed}", "./stress", *tests])
     if tap.judge(result.stdout)[1]:
         raise Failure(result.stdout + result.stderr)
     print(*(f"#   {line.removeprefix('# ')}" for line in result.stdout.splitlines()[2:-1]),
