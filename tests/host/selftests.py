@@ -124,8 +124,9 @@ def expect_plain_pmu(output: str) -> None:
 
 
 def expect_skips_without_brbe() -> None:
-    """This is also the test of the installed runner."""
-    output = replace(MACHINE, cpu="brbe-records=0").run(["./run_kselftest.sh"]).stdout
+    """This is also the test of the installed runner, whose timeout a leaping clock would fire."""
+    machine = replace(MACHINE, cpu="brbe-records=0", skip_idle=False)
+    output = machine.run(["./run_kselftest.sh"]).stdout
     programs = re.findall(r"^(?:not )?ok \d+ selftests: arm64: (.*)", output, re.MULTILINE)
     listed = (BUILD / "selftests/kselftest-list.txt").read_text().replace("arm64:", "").split()
     if programs != [name if name == "brbe_open" else f"{name} # SKIP" for name in listed]:
