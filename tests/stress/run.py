@@ -37,11 +37,18 @@ def machine_for(seed: int) -> Machine:
 def boot(seed: int, tests: list[str]) -> None:
     machine = machine_for(seed)
     print(f"# seed {seed}: {machine.mode}, {machine.cpu}, {machine.append}", flush=True)
-    result = machine.run(["env", f"SEED={seed}", "./stress", *tests])
-    if tap.judge(result.stdout)[1]:
-        raise Failure(result.stdout + result.stderr)
-    print(*(f"#   {line.removeprefix('# ')}" for line in result.stdout.splitlines()[2:-1]),
-          sep="\n")
+    # A file, so that the output is there too if the kernel warns or hangs.
+    log = BUILD / "stress/output"
+    log.write_text("")
+    try:
+        machine.run(["sh", "-c", 'exec "$@" >output 2>&1', "sh",
+                     "env", f"SEED={seed}", "./stress", *tests])
+    finally:
+        output = log.read_text()
+        for line in output.splitlines():
+            print(f"#   {line}")
+    if failures := tap.judge(output)[1]:
+        raise Failure("\n".join(failures))
 
 
 def main() -> int:
