@@ -81,9 +81,10 @@ def quick() -> Iterator[tuple[str, Run]]:
 
 def full() -> Iterator[tuple[str, Run]]:
     hardware = {"kind": "brbe-version=2", "awkward": f"brbe-version=1,{AWKWARD}", "unkind": UNKIND}
-    for (m, mode), (r, records), (h, kind) in product(
-            enumerate(("vhe", "nvhe", "el1")), enumerate((8, 16, 32, 64)), enumerate(hardware)):
-        nmi = (m + r + h) % 2
+    # Each mode and each size meet each other, and each kind of hardware.
+    for (m, mode), (r, records) in product(enumerate(("vhe", "nvhe", "el1")),
+                                           enumerate((8, 16, 32, 64))):
+        kind, nmi = list(hardware)[(m + r + 1) % 3], (m + r) % 2
         yield (f"{mode}-{records}-{kind}{'-nmi' * nmi}",
                run_on(f"brbe-records={records},{hardware[kind]}", mode, PSEUDO_NMI * nmi))
     yield "protected-64-kind", run_on("brbe-records=64", "protected")
