@@ -16,6 +16,7 @@
 #include "arm_brbe_buffer.h"
 
 static struct kmem_cache *brbe_task_ctx_cache;
+static struct perf_branch_stack __percpu *brbe_stacks;
 
 /* How many records this CPU's buffer holds, if it is one that we can use. */
 static unsigned int brbe_cpu_size(void)
@@ -96,7 +97,6 @@ static int brbe_alloc(void)
 {
 	static DEFINE_MUTEX(lock);
 	struct branch_records __percpu *cpus;
-	struct perf_branch_stack __percpu *stacks;
 	int cpu;
 
 	guard(mutex)(&lock);
@@ -105,19 +105,19 @@ static int brbe_alloc(void)
 		return 0;
 
 	cpus = alloc_percpu(struct branch_records);
-	stacks = __alloc_percpu(struct_size_t(struct perf_branch_stack, entries,
-					      BRBE_MAX_RECORDS),
-				__alignof__(struct perf_branch_stack));
+	brbe_stacks = __alloc_percpu(struct_size_t(struct perf_branch_stack, entries,
+						   BRBE_MAX_RECORDS),
+				     __alignof__(struct perf_branch_stack));
 	brbe_task_ctx_cache = KMEM_CACHE(arm_pmu_task_ctx, SLAB_ACCOUNT);
-	if (!cpus || !stacks || !brbe_task_ctx_cache) {
+	if (!cpus || !brbe_stacks || !brbe_task_ctx_cache) {
 		kmem_cache_destroy(brbe_task_ctx_cache);
-		free_percpu(stacks);
+		free_percpu(brbe_stacks);
 		free_percpu(cpus);
 		return -ENOMEM;
 	}
 
 	for_each_possible_cpu(cpu)
-		per_cpu_ptr(cpus, cpu)->stack = per_cpu_ptr(stacks, cpu);
+		per_cpu_ptr(cpus, cpu)->stack = per_cpu_ptr(brbe_stacks, cpu);
 
 	brbe_cpus = cpus;
 	return 0;
