@@ -11,7 +11,9 @@ numbers = itertools.count(1)
 
 
 def report_result(report):
-    print("ok" if report.passed else "not ok", next(numbers), report.nodeid.rpartition("/")[2])
+    # In TAP, a "#" in a name would start a directive.
+    name = report.nodeid.removeprefix("tests/tooling/").replace("#", "")
+    print("ok" if report.passed else "not ok", next(numbers), name)
     if not report.passed:
         print("", *report.longreprtext.splitlines(), sep="\n# ")
     sys.stdout.flush()
