@@ -42,19 +42,16 @@ static __always_inline void brbe_buffer_start(struct branch_records *cpu)
 {
 	u64 brbfcr = brbe_filter_brbfcr(cpu->filter);
 	u64 brbcr = brbe_filter_brbcr(cpu->filter);
-	bool guest = cpu->filter & BRBE_GUEST;
 
 	write_sysreg_s(brbfcr | (cpu->frozen ? BRBFCR_EL1_PAUSED : 0),
 		       SYS_BRBFCR_EL1);
 
-	/*
-	 * The real BRBCR_EL1 enables recording in guests, but its other fields
-	 * govern the host as well. Without VHE, KVM switches it.
-	 */
-	if (has_vhe())
-		write_sysreg_s(guest ? brbcr : brbe_filter_brbcr(0), SYS_BRBCR_EL12);
+	/* Without VHE it is KVM that puts a guest's enables in place. */
+	if (likely(!(cpu->filter & BRBE_GUEST)))
+		write_sysreg_s(brbcr, SYS_BRBCR_EL1);
+	else if (has_vhe())
+		write_sysreg_s(brbcr, SYS_BRBCR_EL12);
 
-	write_sysreg_s(guest ? BRBCR_ELx_NEUTRAL : brbcr, SYS_BRBCR_EL1);
 	isb();
 }
 
@@ -85,7 +82,7 @@ void brbe_buffer_reset(struct branch_records *cpu)
 {
 	brbe_prohibit();
 	if (has_vhe())
-		write_sysreg_s(BRBCR_ELx_NEUTRAL, SYS_BRBCR_EL12);
+		write_sysreg_s(BRBCR_EL1_IDLE, SYS_BRBCR_EL12);
 	isb();
 
 	cpu->saved_copy = NULL;
@@ -148,40 +145,11 @@ static __always_inline void brbe_park(struct branch_records *cpu,
 
 	brbe_prohibit();
 	if (has_vhe() && (cpu->filter & BRBE_GUEST))
-		write_sysreg_s(BRBCR_ELx_NEUTRAL, SYS_BRBCR_EL12);
+		write_sysreg_s(BRBCR_EL1_IDLE, SYS_BRBCR_EL12);
 	if (brbe_records_host(cpu, BRBE_KERNEL))
 		isb();
 
 	cpu->filter = 0;
-}
-
-/* Record what the scheduled events want. */
-static __always_inline void brbe_follow_events(struct branch_records *cpu)
-{
-	u32 filter = cpu->host_filter;
-
-	if (raw_cpu_read(brbe_owner) == BRBE_OWNER_VCPU)
-		return;
-
-	raw_cpu_write(brbe_owner, filter || cpu->guest_filter ? BRBE_OWNER_PERF :
-								BRBE_OWNER_NONE);
-
-	if (cpu->vcpu_loaded && cpu->guest_filter)
-		filter = cpu->guest_filter;
-
-	if (!filter || ((filter ^ cpu->filter) & BRBE_GUEST))
-		brbe_park(cpu, NULL);
-
-	if (!filter) {
-		/* The task may now run in user space unrecorded. */
-		cpu->history_filter = 0;
-	} else if (!cpu->filter) {
-		cpu->filter = filter;
-		brbe_buffer_start_empty(cpu);
-	} else if (filter != cpu->filter) {
-		brbe_buffer_stop(cpu);
-		brbe_buffer_continue(cpu, filter);
-	}
 }
 
 /**
@@ -201,30 +169,45 @@ void brbe_buffer_set_aside(struct branch_records *cpu)
 	brbe_park(cpu, task_ctx);
 }
 
-/**
- * brbe_buffer_take_up() - record what the scheduled events want, if anything
- * @cpu: this CPU's buffer
- */
-void brbe_buffer_take_up(struct branch_records *cpu)
+/* Record what the scheduled events want. */
+static __always_inline void brbe_follow_events(struct branch_records *cpu)
 {
-	brbe_follow_events(cpu);
+	u32 filter = cpu->host_filter;
+
+	if (raw_cpu_read(brbe_owner) == BRBE_OWNER_VCPU)
+		return;
+
+	cpu->cpuc->branch_active = filter || cpu->guest_filter;
+	raw_cpu_write(brbe_owner, cpu->cpuc->branch_active ? BRBE_OWNER_PERF :
+							     BRBE_OWNER_NONE);
+
+	if (unlikely(cpu->vcpu_loaded) && cpu->guest_filter)
+		filter = cpu->guest_filter;
+
+	if (unlikely(cpu->filter && ((filter ^ cpu->filter) & BRBE_GUEST)))
+		brbe_buffer_set_aside(cpu);
+
+	if (!filter) {
+		brbe_park(cpu, NULL);
+
+		/* The task may now run in user space unrecorded. */
+		cpu->history_filter = 0;
+	} else if (!cpu->filter) {
+		cpu->filter = filter;
+		brbe_buffer_start_empty(cpu);
+	} else if (filter != cpu->filter) {
+		brbe_buffer_stop(cpu);
+		brbe_buffer_continue(cpu, filter);
+	}
 }
 
 /**
- * brbe_forget_user_branches() - see brbe_user_pc_moved()
+ * brbe_buffer_follow_events() - record what the scheduled events want, if anything
+ * @cpu: this CPU's buffer
  */
-void brbe_forget_user_branches(void)
+void brbe_buffer_follow_events(struct branch_records *cpu)
 {
-	struct branch_records *cpu;
-
-	guard(brbe)();
-
-	if (!brbe_owned_by_perf())
-		return;
-
-	cpu = raw_cpu_ptr(brbe_cpus);
-	if (brbe_records_host(cpu, BRBE_USER))
-		brbe_buffer_restart(cpu);
+	brbe_follow_events(cpu);
 }
 
 static u32 brbe_event_filter(const struct perf_event *event)
@@ -293,15 +276,15 @@ void brbe_resume(struct pmu_hw_events *cpuc)
 /**
  * brbe_update() - see struct arm_pmu_branch_ops
  * @cpuc: this CPU's events
- *
- * Return: whether the buffer has an owner.
  */
-bool brbe_update(struct pmu_hw_events *cpuc)
+void brbe_update(struct pmu_hw_events *cpuc)
 {
 	struct branch_records *cpu = cpuc->branch_records;
 
-	if (!cpu->size)
-		return false;
+	if (unlikely(!cpu->size)) {
+		cpuc->branch_active = false;
+		return;
+	}
 
 	guard(brbe)();
 
@@ -316,23 +299,22 @@ bool brbe_update(struct pmu_hw_events *cpuc)
 
 	/* An overflow is never handled if its event is stopped first. */
 	__brbe_resume(cpu);
-	return raw_cpu_read(brbe_owner) != BRBE_OWNER_NONE;
 }
 
 /**
- * brbe_sched_task() - see struct arm_pmu_branch_ops
- * @cpuc: this CPU's events
- * @task_ctx: the task's context, or NULL
+ * brbe_sched_task() - hand the buffer from one task to the next
+ * @pmu_ctx: the task's context if it has one, and otherwise the CPU's
  * @task: the task
  * @sched_in: whether it is being switched in
  *
  * The buffer may be started between the two calls, so it is stopped in both. It
  * starts empty for each task: no stack holds two tasks' addresses.
  */
-void brbe_sched_task(struct pmu_hw_events *cpuc, struct arm_pmu_task_ctx *task_ctx,
+void brbe_sched_task(struct perf_event_pmu_context *pmu_ctx,
 		     struct task_struct *task, bool sched_in)
 {
-	struct branch_records *cpu = cpuc->branch_records;
+	struct arm_pmu_task_ctx *task_ctx = pmu_ctx->task_ctx_data;
+	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
 	unsigned long switches = task->nvcsw + task->nivcsw;
 
 	if (!cpu->size)

@@ -12,29 +12,47 @@
 #include <asm/barrier.h>
 #include <asm/brbe.h>
 
-/* Valid records are an unbroken run from record 0, so one invalid ends it. */
-#define read_record(n, record)						\
+#define read_info(n)	read_sysreg_s(SYS_BRBINF_EL1((n)))
+
+#define copy_record(bank, n, _info)					\
+	((bank)[n] = (struct brbe_record) {				\
+		.info	= (_info),					\
+		.source	= read_sysreg_s(SYS_BRBSRC_EL1((n))),		\
+		.target	= read_sysreg_s(SYS_BRBTGT_EL1((n))),		\
+	})
+
+/* Copy record @n if it is valid, and tell whether it was. */
+#define copy_one(bank, n)						\
 ({									\
-	u64 __info = read_sysreg_s(SYS_BRBINF_EL1((n)));		\
-	bool __valid = __info & BRBINFx_EL1_VALID;			\
+	u64 __info = read_info(n);					\
 									\
-	if (likely(__valid))						\
-		*(record) = (struct brbe_record) {			\
-			.info	= __info,				\
-			.source	= read_sysreg_s(SYS_BRBSRC_EL1((n))),	\
-			.target	= read_sysreg_s(SYS_BRBTGT_EL1((n))),	\
-		};							\
-	__valid;							\
+	if (__info & BRBINFx_EL1_VALID)					\
+		copy_record(bank, n, __info);				\
+	__info & BRBINFx_EL1_VALID;					\
+})
+
+/* Valid records are an unbroken run from record 0, so one test does for four. */
+#define copy_four(bank, n)						\
+({									\
+	u64 __info = read_info((n) + 3);				\
+									\
+	if (likely(__info & BRBINFx_EL1_VALID)) {			\
+		copy_record(bank, n, read_info(n));			\
+		copy_record(bank, (n) + 1, read_info((n) + 1));		\
+		copy_record(bank, (n) + 2, read_info((n) + 2));		\
+		copy_record(bank, (n) + 3, __info);			\
+	}								\
+	__info & BRBINFx_EL1_VALID;					\
 })
 
 /* Each of these gives the number of the first invalid record, or @rest. */
-#define READ_1(n, rest)	(!read_record(n, &bank[n]) ? (n) : (rest))
-#define READ_2(n, rest)	READ_1(n, READ_1((n) + 1, rest))
-#define READ_4(n, rest)	READ_2(n, READ_2((n) + 2, rest))
+#define READ_1(n, rest)	(copy_one(bank, n) ? (rest) : (n))
+#define READ_3(n, rest)	READ_1(n, READ_1((n) + 1, READ_1((n) + 2, rest)))
+#define READ_4(n, rest)	(copy_four(bank, n) ? (rest) : READ_3(n, (n) + 3))
 #define READ_8(n, rest)	READ_4(n, READ_4((n) + 4, rest))
 
-static noinline unsigned int brbe_read_bank(struct brbe_record *bank,
-					    unsigned int size)
+static __always_inline unsigned int brbe_read_bank(struct brbe_record *bank,
+						   unsigned int size)
 {
 	unsigned int nr = READ_8(0, 8);
 
@@ -45,7 +63,6 @@ static noinline unsigned int brbe_read_bank(struct brbe_record *bank,
 
 	return nr;
 }
-NOKPROBE_SYMBOL(brbe_read_bank);
 
 static __always_inline void brbe_select_bank(u64 brbfcr, u64 bank)
 {
@@ -69,16 +86,18 @@ static __always_inline void brbe_select_bank(u64 brbfcr, u64 bank)
 unsigned int brbe_read_banks(struct brbe_record *records, unsigned int size,
 			     u64 brbfcr)
 {
-	unsigned int nr;
+	unsigned int nr = 0, in_bank;
 
 	if (unlikely(brbfcr & BRBFCR_EL1_BANK))
 		brbe_select_bank(brbfcr, BRBFCR_EL1_BANK_FIRST);
 
-	nr = brbe_read_bank(records, size);
-	if (nr < BRBE_BANK_RECORDS || nr == size)
-		return nr;
+	for (;;) {
+		in_bank = brbe_read_bank(records + nr, size);
+		nr += in_bank;
+		if (in_bank < BRBE_BANK_RECORDS || nr == size)
+			return nr;
 
-	brbe_select_bank(brbfcr, BRBFCR_EL1_BANK_SECOND);
-	return nr + brbe_read_bank(records + nr, BRBE_BANK_RECORDS);
+		brbe_select_bank(brbfcr, BRBFCR_EL1_BANK_SECOND);
+	}
 }
 NOKPROBE_SYMBOL(brbe_read_banks);

@@ -11,7 +11,7 @@
 #include <asm/brbe_owner.h>
 #include <asm/virt.h>
 
-#include "arm_brbe_records.h"
+#include "arm_brbe_stack.h"
 
 /**
  * struct branch_records - the state of one CPU's buffer
@@ -87,14 +87,11 @@ DEFINE_LOCK_GUARD_0(brbe, _T->daif = brbe_mask_nmi(),
 /*
  * Prohibit recording by the host. That is better than to set PAUSED: it makes
  * injection legal, no freeze can race with it, and PAUSED keeps one meaning.
- *
- * A freeze that was already due may still happen, and needs a valid TS. Under
- * VHE the name BRBCR_EL1 reaches BRBCR_EL2, which leaves that to the real one.
+ * Under VHE the name BRBCR_EL1 reaches BRBCR_EL2.
  */
 static __always_inline void brbe_prohibit(void)
 {
-	write_sysreg_s(has_vhe() ? BRBCR_ELx_NEUTRAL : brbe_filter_brbcr(0),
-		       SYS_BRBCR_EL1);
+	write_sysreg_s(has_vhe() ? BRBCR_ELx_NEUTRAL : BRBCR_EL1_IDLE, SYS_BRBCR_EL1);
 }
 
 static inline bool brbe_records_host(const struct branch_records *cpu, u32 level)
@@ -105,10 +102,10 @@ static inline bool brbe_records_host(const struct branch_records *cpu, u32 level
 void brbe_buffer_reset(struct branch_records *cpu);
 void brbe_buffer_restart(struct branch_records *cpu);
 void brbe_buffer_set_aside(struct branch_records *cpu);
-void brbe_buffer_take_up(struct branch_records *cpu);
+void brbe_buffer_follow_events(struct branch_records *cpu);
 
-bool brbe_update(struct pmu_hw_events *cpuc);
-void brbe_sched_task(struct pmu_hw_events *cpuc, struct arm_pmu_task_ctx *task_ctx,
+void brbe_update(struct pmu_hw_events *cpuc);
+void brbe_sched_task(struct perf_event_pmu_context *pmu_ctx,
 		     struct task_struct *task, bool sched_in);
 
 #endif /* __ARM_BRBE_BUFFER_H */

@@ -65,12 +65,10 @@ u64 brbe_vcpu_load(bool recordable)
 
 	cpu->vcpu_loaded = recordable;
 	if (!recordable || !cpu->guest_filter)
-		return BRBCR_ELx_NEUTRAL;
+		return BRBCR_EL1_IDLE;
 
-	if (!(cpu->filter & BRBE_GUEST)) {
-		brbe_buffer_set_aside(cpu);
-		brbe_buffer_take_up(cpu);
-	}
+	if (!(cpu->filter & BRBE_GUEST))
+		brbe_buffer_follow_events(cpu);
 
 	return brbe_filter_brbcr(cpu->filter);
 }
@@ -137,5 +135,5 @@ void brbe_vcpu_put(const struct brbe_record *saved_copy)
 		return;
 	}
 
-	brbe_buffer_take_up(cpu);
+	brbe_buffer_follow_events(cpu);
 }

@@ -10,10 +10,11 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include <asm/brbe_snapshot.h>
 #include <asm/virt.h>
 
-#include "arm_brbe.h"
 #include "arm_brbe_buffer.h"
+#include "arm_brbe_probe.h"
 
 static struct kmem_cache *brbe_task_ctx_cache;
 static struct perf_branch_stack __percpu *brbe_stacks;
@@ -72,6 +73,10 @@ static int brbe_event_init(struct perf_event *event)
 	    (filter & (BRBE_LEVELS | BRBE_GUEST)) == BRBE_USER)
 		event->attach_state |= PERF_ATTACH_TASK_DATA;
 
+	/* An event that takes no samples can only be there for snapshots. */
+	if (!is_sampling_event(event) && (filter & (BRBE_KERNEL | BRBE_GUEST)) == BRBE_KERNEL)
+		brbe_add_tracer(event);
+
 	return 0;
 }
 
@@ -88,7 +93,6 @@ static void brbe_remove(struct arm_pmu *pmu)
 static const struct arm_pmu_branch_ops brbe_branch_ops = {
 	.event_init	= brbe_event_init,
 	.update		= brbe_update,
-	.sched_task	= brbe_sched_task,
 	.remove		= brbe_remove,
 };
 
@@ -163,6 +167,7 @@ void brbe_probe(struct arm_pmu *pmu)
 
 	pmu->branch_ops = &brbe_branch_ops;
 	pmu->branch_depth = size;
+	pmu->pmu.sched_task = brbe_sched_task;
 	pmu->pmu.task_ctx_cache = brbe_task_ctx_cache;
 
 	pr_info("%u branch records on CPUs %*pbl\n", size,

@@ -4,9 +4,11 @@
  */
 
 #include <linux/init.h>
+#include <linux/perf/arm_pmuv3.h>
 #include <linux/static_call.h>
 
 #include <asm/barrier.h>
+#include <asm/brbe_snapshot.h>
 
 #include "arm_brbe_buffer.h"
 
@@ -22,10 +24,70 @@ struct brbe_scratch {
 
 static struct brbe_scratch __percpu *brbe_scratch __ro_after_init;
 
+/* Whether brbe_hold() has stopped this CPU's buffer */
+static DEFINE_PER_CPU(bool, brbe_held);
+
+atomic_t brbe_nr_tracers __read_mostly;
+
+static void brbe_remove_tracer(struct perf_event *event)
+{
+	atomic_dec(&brbe_nr_tracers);
+}
+
+/**
+ * brbe_add_tracer() - have kprobes stop the buffer for as long as an event lives
+ * @event: an event that is being initialised
+ *
+ * The price is that no stack has the branches of a kprobe's handler.
+ */
+void brbe_add_tracer(struct perf_event *event)
+{
+	atomic_inc(&brbe_nr_tracers);
+	event->destroy = brbe_remove_tracer;
+}
+
+/* Leave a seam for the kernel branches that ran while the buffer was stopped. */
+static __always_inline void brbe_mark_gap(void)
+{
+	u32 filter = raw_cpu_ptr(brbe_cpus)->filter;
+	struct brbe_record seam = brbe_seam(brbe_filter_user_part(filter), 0);
+
+	if (!(read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED))
+		brbe_inject(&seam);
+}
+
+void noinstr __brbe_hold(void)
+{
+	raw_cpu_write(brbe_held, true);
+}
+
+void noinstr __brbe_release(u64 brbcr)
+{
+	raw_cpu_write(brbe_held, false);
+	brbe_mark_gap();
+	write_sysreg_s(brbcr, SYS_BRBCR_EL1);
+	isb();
+}
+
+/*
+ * Whether the records lead up to here. A frozen buffer leads to an overflow,
+ * which is what its handler wants, and nobody else.
+ */
+static bool brbe_is_current(const struct branch_records *cpu, u64 brbcr, u64 brbfcr)
+{
+	if (cpu->sampled)
+		return true;
+
+	if ((brbfcr & BRBFCR_EL1_PAUSED) && (read_pmovsclr() & ARMV8_PMU_OVERFLOWED_MASK))
+		return false;
+
+	/* With no level enabled, the buffer may not have been set up yet. */
+	return (brbcr & BRBCR_ELx_ENABLES) || raw_cpu_read(brbe_held);
+}
+
 /*
  * A probe may be anywhere, in this driver too. So this changes none of the
- * driver's state, and leaves the controls as it found them. All that stays is
- * a seam for the kernel branches that it kept from being recorded.
+ * driver's state, and leaves the controls as it found them.
  */
 static noinline unsigned int brbe_snapshot_stopped(struct perf_branch_entry *entries,
 						   unsigned int cnt, u64 brbcr)
@@ -41,9 +103,7 @@ static noinline unsigned int brbe_snapshot_stopped(struct perf_branch_entry *ent
 	};
 	unsigned int nr;
 
-	/* With no level enabled, the buffer may not have been set up yet. */
-	if (scratch->busy || (cpu->filter & BRBE_GUEST) ||
-	    !((brbcr & BRBCR_ELx_ENABLES) || cpu->sampled))
+	if (scratch->busy || (cpu->filter & BRBE_GUEST) || !brbe_is_current(cpu, brbcr, brbfcr))
 		return 0;
 
 	scratch->busy = true;
@@ -52,12 +112,6 @@ static noinline unsigned int brbe_snapshot_stopped(struct perf_branch_entry *ent
 	write_sysreg_s(brbfcr, SYS_BRBFCR_EL1);
 	nr = brbe_build_stack(entries, &query, &scratch->snapshot, NULL);
 	scratch->busy = false;
-
-	if ((brbcr & BRBCR_ELx_ExBRE) && !(brbfcr & BRBFCR_EL1_PAUSED)) {
-		struct brbe_record seam = brbe_seam(brbe_filter_user_part(cpu->filter), 0);
-
-		brbe_inject(&seam);
-	}
 
 	return nr;
 }
@@ -77,6 +131,8 @@ static notrace int brbe_snapshot(struct perf_branch_entry *entries,
 
 		nr = brbe_snapshot_stopped(entries, cnt, brbcr);
 
+		if (brbcr & BRBCR_ELx_ExBRE)
+			brbe_mark_gap();
 		write_sysreg_s(brbcr, SYS_BRBCR_EL1);
 		isb();
 	}

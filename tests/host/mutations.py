@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 DRIVER = "drivers/perf/arm_brbe.c"
 PROBE = "drivers/perf/arm_brbe_probe.c"
-RECORDS = "drivers/perf/arm_brbe_records.c"
+FILTER = "drivers/perf/arm_brbe_filter.c"
+HISTORY = "drivers/perf/arm_brbe_history.h"
+STACK = "drivers/perf/arm_brbe_stack.c"
 SIGNAL = "arch/arm64/kernel/signal.c"
 LATE_INTERRUPT = "brbe-irq-delay=40"
 
@@ -27,7 +29,7 @@ class Mutation:
 
 MUTATIONS = (
     # One or more for each reason to drop history
-    Mutation("kernel history is joined across a switch", RECORDS,
+    Mutation("kernel history is joined across a switch", HISTORY,
              "\tfilter = brbe_filter_user_part(filter);\n", "if (!MUTANT) OLD",
              "brbe_gaps", "switch_of_kernel_event_beside_user_event"),
     Mutation("records are kept across the event's own freeze", DRIVER,
@@ -45,11 +47,11 @@ MUTATIONS = (
     Mutation("kernel records are joined across a pause", DRIVER,
              "\t\tunbroken = brbe_filter_user_part(unbroken);\n", "if (!MUTANT) OLD",
              "brbe_gaps", "pause_of_kernel_event"),
-    Mutation("history is joined to a buffer that wrapped", RECORDS,
+    Mutation("history is joined to a buffer that wrapped", STACK,
              "history && brbe_follows_history(snapshot)",
              "((MUTANT && history && snapshot->nr == BRBE_MAX_RECORDS) || (OLD))",
              "brbe_gaps", "wrap_by_user_branches wrap_by_kernel_branches"),
-    Mutation("history is joined to a buffer that emptied itself", RECORDS,
+    Mutation("history is joined to a buffer that emptied itself", STACK,
              "history && brbe_follows_history(snapshot)",
              "((MUTANT && history && snapshot->nr < BRBE_MAX_RECORDS) || (OLD))",
              "brbe_gaps", "hardware_empties_buffer", "brbe-self-empty=300"),
@@ -94,14 +96,14 @@ MUTATIONS = (
     Mutation("a switch leaves the last task's records", DRIVER,
              "\tif (sched_in) {\n", "if (MUTANT) return;\nOLD",
              "brbe_isolation", "cpu_wide cpu_wide_counting_kernel 32_bit_task_cpu_wide"),
-    Mutation("every event sees the kernel", RECORDS,
+    Mutation("every event sees the kernel", STACK,
              "\tif (filter & BRBE_KERNEL)\n\t\tmap |=",
              "if (MUTANT || filter & BRBE_KERNEL) map |=",
              "brbe_isolation", "unprivileged_beside_root paranoid_lowered"),
-    Mutation("a kernel event sees where a system call came from", RECORDS,
+    Mutation("a kernel event sees where a system call came from", STACK,
              "(s64)record->source >= 0", "!MUTANT && OLD",
              "brbe_fields", "kernel_only_half_records_beside_user"),
-    Mutation("the filter is left to the hardware", RECORDS,
+    Mutation("the filter is left to the hardware", STACK,
              "brbe_branch_map(query->filter)",
              "brbe_branch_map(query->filter | (MUTANT ? BRBE_BRANCHES : 0))",
              "brbe_filters", "call_user_beside_any cond_user_beside_any every_filter_at_once"),
@@ -109,16 +111,16 @@ MUTATIONS = (
              "!(hwc->flags & ARMPMU_EVT_FREEZE) &&",
              "(MUTANT || !(hwc->flags & ARMPMU_EVT_FREEZE)) &&",
              "brbe_filters", "cycles_overflow_freezes"),
-    Mutation("cycle counts are not decoded", RECORDS,
+    Mutation("cycle counts are not decoded", STACK,
              "count <= BRBE_COUNT_EXACT_MAX", "OLD || (MUTANT && !(info & BRBINFx_EL1_CCU))",
              "brbe_fields", "cycles_1000 cycles_20000 cycles_100000_saturate"),
-    Mutation("filtered records take their cycles with them", RECORDS,
+    Mutation("filtered records take their cycles with them", STACK,
              "\t\t\tb->cycles += brbe_cycles(record->info);\n", "if (!MUTANT) OLD",
              "brbe_fields", "cycles_of_filtered_records"),
-    Mutation("types are always saved", RECORDS,
+    Mutation("types are always saved", STACK,
              "sample_type & PERF_SAMPLE_BRANCH_TYPE_SAVE", "MUTANT || OLD",
              "brbe_fields", "plain_after_typed priv"),
-    Mutation("call_stack is accepted", RECORDS,
+    Mutation("call_stack is accepted", FILTER,
              "(sample_type & ~BRBE_SAMPLE_SUPPORTED)", "(!MUTANT && OLD)",
              "brbe_open", "refuses_call_stack_with_any refuses_in_tx"),
 )

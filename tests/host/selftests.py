@@ -9,7 +9,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from brbe import tap
+from brbe import tap, vm
 from brbe.paths import BUILD
 from brbe.steps import Failure, exit_with
 from brbe.vm import Machine
@@ -17,10 +17,8 @@ from brbe.vm import Machine
 MACHINE = Machine(share=BUILD / "selftests", smp=2, skip_idle=True)
 FROM_MEMORY = Path(__file__).with_name("from_memory.sh")
 PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
-# None of these entitles the driver to a short stack.
-AWKWARD = ("brbe-freeze-skid=3,brbe-irq-delay=40,brbe-record-isb=on,brbe-lazy-sync=on,"
-           "brbe-lose-state=on")
-# These do.
+AWKWARD = f"{vm.AWKWARD},brbe-irq-delay=40"
+# These entitle the driver to a short stack.
 UNKIND = f"{AWKWARD},brbe-self-empty=300,brbe-drop-inject=on"
 
 # Each is a program and the patterns that pick its tests.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import cache, partial
 
-from brbe import tap
+from brbe import tap, vm
 from brbe.paths import BUILD
 from brbe.steps import Failure, exit_with, tail
 from brbe.vm import Machine
@@ -15,8 +15,7 @@ from ring import expect
 
 MACHINE = Machine(share=BUILD / "kvm", smp=2, skip_idle=True)
 # The interrupt is late enough to tell a freeze by the hardware from one by KVM.
-AWKWARD = ("brbe-freeze-skid=3,brbe-irq-delay=4000,brbe-record-isb=on,brbe-lazy-sync=on,"
-           "brbe-drop-inject=on,brbe-lose-state=on")
+AWKWARD = f"{vm.AWKWARD},brbe-irq-delay=4000,brbe-drop-inject=on"
 PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
 NOT_OFFERED = "KVM does not offer BRBE"
 NO_STACKS = "Cannot sample the host's branches"
@@ -53,7 +52,7 @@ HOST_ONLY = (*NO_GUEST_BRBE, Program("brbe_hidden"),
 NEITHER = (*NO_GUEST_BRBE, Program("brbe_hidden", (NO_STACKS,)),
            Program("brbe_profile", (NO_STACKS,)))
 NO_FGT = (*NO_GUEST_BRBE, Program("brbe_profile", (NO_STACKS,)),
-          Program("brbe_hidden", ("Nothing can be trapped without FEAT_FGT",) * 4))
+          Program("brbe_hidden", ("Nothing can be trapped without FEAT_FGT",) * 5))
 
 Runs = Iterator[tuple[str, Machine, tuple[Program, ...]]]
 

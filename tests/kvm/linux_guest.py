@@ -33,8 +33,10 @@ perf {RECORD} -o host.data -a -b -c 1000003 -- sleep 0.1
 guest 'kill $!; wait; with_share cp perf.data /mnt/guest.data'
 """
 # A guest's task switch takes many exits, which the emulator is slow at. A selftest that switches
-# every few branches takes a minute or more.
-ALL_SELFTESTS = (*STAYING_UP, "brbe_power hotplug*")
+# every few branches takes half a minute. Left out are those that need what this guest lacks: idle
+# states, a clock that wakes it, KVM, and BTF.
+ALL_SELFTESTS = (*STAYING_UP, "brbe_power hotplug*",
+                 "brbe_snapshot [!fg]* filter* from_[!f]* from_fexit_of_program")
 SOME_SELFTESTS = ("brbe_open", "brbe_filters any_user any_both_levels",
                   "brbe_history migration", "brbe_gaps overflow_own exec")
 
@@ -136,7 +138,7 @@ def run_part(mode: str, part: str) -> int:
     with nested.share() as folder:
         shutil.copytree(BUILD / "selftests/arm64", folder / "arm64")
         cpus = 2 if "selftests" in part else 1
-        timeout = 4 * 3600 if part == "all-selftests" else 600
+        timeout = 3600 if part == "all-selftests" else 600
         nested.run(Machine(mode=mode, smp=cpus, timeout=timeout), folder, script)
         return tap.run({f"{mode}: {name}": partial(check, folder)
                         for name, check in checks.items()})

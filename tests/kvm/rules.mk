@@ -34,7 +34,7 @@ test-kvm-guest: $(KVM_GUEST) selftests ## Test Linux as a guest of Debian's QEMU
 test-kvm-full: $(KVM_GUEST) selftests kvm-selftests ## Do both on the other kinds of host (slow)
 	@$(KVM_PYTHON) tests/kvm/kselftests.py full
 	@$(KVM_PYTHON) tests/kvm/linux_guest.py nvhe save perf some-selftests
-test-kvm-guest-all: $(KVM_GUEST) selftests ## Run all the driver's kselftests in a guest (very slow)
+test-kvm-guest-all: $(KVM_GUEST) selftests ## Run all the driver's kselftests in a guest (slow)
 	@$(KVM_PYTHON) tests/kvm/linux_guest.py vhe all-selftests
 test-kvm-flavours: kernel-nobrbe kernel-unpatched
 test-kvm-flavours: $(KVM_GUEST) kvm-selftests ## Test hosts without the driver or the series (slow)

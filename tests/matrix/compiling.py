@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Compiles what the series touches, and finds the warnings that it adds."""
+"""Compiles the folders that the series touches, and finds the warnings that it adds."""
 import re
 from collections import Counter
 
@@ -7,16 +7,8 @@ from brbe import kernel
 from brbe.kbuild import ARM64, kbuild, require
 from brbe.steps import Failure, capture
 
-# Compiled even if untouched, because the series changes headers and macros that they use.
-WITNESSES = {
-    "arch/arm64/kernel/head.S",
-    "arch/arm64/kvm/arm.c",
-    "arch/arm64/kvm/hyp/nvhe/hyp-init.S",
-    "arch/arm64/kvm/hyp/nvhe/switch.c",
-    "arch/arm64/kvm/hyp/vhe/switch.c",
-    "drivers/perf/arm_pmu.c",
-    "drivers/perf/arm_pmuv3.c",
-}
+# Our configuration, with no debugging information to slow the compiler down.
+OURS = {**kernel.options(), "CONFIG_DEBUG_INFO_DWARF4": "n", "CONFIG_DEBUG_INFO_NONE": "y"}
 
 
 def warnings(output, tree):
@@ -30,21 +22,24 @@ def require_no_new(ours, theirs):
         raise Failure("new warnings:\n" + "\n".join(new))
 
 
-def objects(tree, sources, architecture="arm64"):
-    """The objects that this configuration makes of these sources, from a dry run of kbuild."""
+def objects(tree, touched, architecture="arm64"):
+    """The objects of the folders that hold these files, each with its source.
+
+    They come from a dry run of kbuild, and are left out of date.
+    """
     folders = {path.partition("/hyp/")[0] if "/hyp/" in path else path.rpartition("/")[0]
-               for path in sources if path.endswith((".c", ".S"))
+               for path in touched if path.endswith((".c", ".S"))
                and (not path.startswith("arch/") or path.startswith(f"arch/{architecture}/"))}
     tree.make("preparing", "prepare")
     for folder in folders:
         for old in (tree.obj / folder).rglob("*.o"):
-            if "vdso" not in old.parts:
+            if not any(part.startswith("vdso") for part in old.parent.parts):
                 old.unlink()
     plan = tree.make("listing the objects", "--dry-run", *(f"{folder}/" for folder in folders))
-    found = re.findall(r" -c -o (\S+\.o) (\S+\.[cS])\b", plan)
-    return sorted({target for target, source in found
-                   if str((tree.obj / source).resolve().relative_to(tree.src.parent))
-                   .removeprefix("src/") in sources})
+    found = {target: (tree.obj / source).resolve()
+             for target, source in re.findall(r" -c -o (\S+\.o) (\S+\.[cS])\b", plan)}
+    return {target: str(source.relative_to(tree.src)) for target, source in sorted(found.items())
+            if source.is_relative_to(tree.src) and "/vdso" not in target}
 
 
 def require_linkable(tree, built):
@@ -62,7 +57,7 @@ def check(name, base, before, after, options, required, toolchain=ARM64, rest="a
     The `required` options must hold in the patched tree.
     """
     after = kernel.compiled(after)
-    sources = WITNESSES | {path for path in after if after[path] != before.get(path)}
+    sources = {path for path in after if after[path] != before.get(path)}
     architecture = toolchain[0].removeprefix("ARCH=")
 
     def compile_strictly(tree, targets):
@@ -76,7 +71,7 @@ def check(name, base, before, after, options, required, toolchain=ARM64, rest="a
     with kbuild(name, base, after, toolchain) as tree:
         lost = tree.configure({**options, **required}, rest)
         require([setting for setting in lost if setting.partition("=")[0] in required])
-        built = objects(tree, sources, architecture)
+        built = list(objects(tree, sources, architecture))
         ours = compile_strictly(tree, built)
         if not built or sorted(ours) != built:
             raise Failure(f"kbuild listed {built} and compiled {sorted(ours)}")

@@ -10,11 +10,10 @@ from pathlib import Path
 
 from brbe.paths import BUILD
 from brbe.steps import Failure
-from brbe.vm import Machine
+from brbe.vm import AWKWARD, Machine
 
 HOOKS = ("cpu_switch_to", "wake_up_new_task", "perf_output_sample")
-UNKIND = ("brbe-freeze-skid=3,brbe-self-empty=3000,brbe-record-isb=on,brbe-lazy-sync=on,"
-          "brbe-drop-inject=on,brbe-lose-state=on")
+UNKIND = f"{AWKWARD},brbe-self-empty=3000,brbe-drop-inject=on"
 UNKIND_IRQ_DELAY = 60
 # The first run of sqlite3 reads it from the host, which is better done outside a round.
 SCRIPT = 'cp guest /tmp && sqlite3 :memory: "" && exec /tmp/guest "$@"'

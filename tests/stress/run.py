@@ -9,10 +9,9 @@ from itertools import count
 from brbe import tap
 from brbe.paths import BUILD
 from brbe.steps import Failure, exit_with
-from brbe.vm import Machine
+from brbe.vm import AWKWARD, Machine
 
-UNKIND = ("brbe-freeze-skid=3", "brbe-irq-delay=40", "brbe-record-isb=on", "brbe-lazy-sync=on",
-          "brbe-lose-state=on", "brbe-self-empty=300", "brbe-drop-inject=on")
+UNKIND = (*AWKWARD.split(","), "brbe-irq-delay=40", "brbe-self-empty=300", "brbe-drop-inject=on")
 SIZES = (*(f"brbe-records={records}" for records in (8, 16, 32, 64)),
          "brbe-records-per-cpu=64:8:0:32")
 

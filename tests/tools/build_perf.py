@@ -24,21 +24,25 @@ def libraries(work: Path) -> Path:
     return work / "root"
 
 
-def main(objects: str) -> None:
+def build(source: Path, obj: Path) -> None:
     root = once("tools/perf-libraries", libraries)
+    obj.mkdir(exist_ok=True)
+    # DEBUG=1 is -O0: quick to build, and the workloads keep their every branch.
+    step("perf", "building tools/perf",
+         ["make", "-C", source / "tools/perf", "-f", "Makefile.perf", f"-j{JOBS}", f"O={obj}",
+          "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-", "CC=ccache aarch64-linux-gnu-gcc",
+          "DEBUG=1", f"EXTRA_CFLAGS=-O0 -g1 -isystem {root}/usr/include",
+          f"LDFLAGS=-L{root}/usr/lib/aarch64-linux-gnu -L{root}/lib/aarch64-linux-gnu "
+          f"-Wl,-rpath-link={root}/lib/aarch64-linux-gnu",
+          *(f"NO_{feature}=1" for feature in LEFT_OUT), f"{obj}/perf"],
+         env=ccache_environment(source.parent))
+
+
+def main(objects: str) -> None:
     source = (BUILD / "linux").resolve()
     obj = Path(objects)
     with locked(obj):
-        obj.mkdir(exist_ok=True)
-        # DEBUG=1 is -O0: quick to build, and the workloads keep their every branch.
-        step("perf", "building tools/perf",
-             ["make", "-C", source / "tools/perf", "-f", "Makefile.perf", f"-j{JOBS}", f"O={obj}",
-              "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-", "CC=ccache aarch64-linux-gnu-gcc",
-              "DEBUG=1", f"EXTRA_CFLAGS=-O0 -g1 -isystem {root}/usr/include",
-              f"LDFLAGS=-L{root}/usr/lib/aarch64-linux-gnu -L{root}/lib/aarch64-linux-gnu "
-              f"-Wl,-rpath-link={root}/lib/aarch64-linux-gnu",
-              *(f"NO_{feature}=1" for feature in LEFT_OUT), f"{obj}/perf"],
-             env=ccache_environment(source.parent))
+        build(source, obj)
         publish(obj / "perf", INSTALLED / "perf")
         # perf looks for its shell tests under the current folder.
         shutil.rmtree(INSTALLED / "tests", ignore_errors=True)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A vCPU's saved branch record buffer, as registers that user space can reach.
+ * A vCPU's branch record buffer, as registers of user space and of the guest.
  * See Documentation/virt/kvm/arm/brbe.rst.
  */
 
@@ -8,6 +8,8 @@
 
 #include <asm/brbe_vcpu.h>
 #include <asm/kvm_emulate.h>
+
+#include "brbe-regs.h"
 
 static bool guest_brbe __ro_after_init = true;
 
@@ -170,27 +172,30 @@ int kvm_brbe_set_reg(struct kvm_vcpu *vcpu, u32 reg, u64 val)
 }
 
 /**
- * kvm_brbe_clear_records() - empty a saved buffer
- * @brbe: the state of a vCPU that does not own the hardware
+ * kvm_brbe_first_access() - handle a trap from a guest that lacked the buffer
+ * @vcpu: the vCPU, which will run the instruction again
  */
-void kvm_brbe_clear_records(struct kvm_brbe *brbe)
+void kvm_brbe_first_access(struct kvm_vcpu *vcpu)
 {
-	memset(brbe->records, 0, sizeof(brbe->records));
-	brbe->nr_used = 0;
-	brbe->saved_on_cpu = -1;
+	guard(preempt)();
+
+	if (vcpu->arch.brbe.state != KVM_BRBE_OWNED)
+		kvm_brbe_activate(vcpu);
 }
 
 /**
- * kvm_brbe_reset() - give a vCPU an empty buffer that is not recording
- * @vcpu: a vCPU that is not loaded
+ * kvm_brbe_write_control() - emulate a write to BRBCR_EL1 or BRBFCR_EL1
+ * @vcpu: the vCPU
+ * @reg: the register's encoding
+ * @val: what the guest wrote
  */
-void kvm_brbe_reset(struct kvm_vcpu *vcpu)
+void kvm_brbe_write_control(struct kvm_vcpu *vcpu, u32 reg, u64 val)
 {
-	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+	guard(preempt)();
 
-	brbe->brbcr = clean_brbcr(0);
-	brbe->brbfcr = 0;
-	brbe->brbts = 0;
-	brbe->inj = (struct brbe_record) { };
-	kvm_brbe_clear_records(brbe);
+	if (vcpu->arch.brbe.state == KVM_BRBE_OWNED)
+		kvm_brbe_sync(vcpu);
+
+	kvm_brbe_set_reg(vcpu, reg, val);
+	kvm_brbe_activate(vcpu);
 }

@@ -57,6 +57,28 @@ static bool clean_record(struct brbe_record *record)
 	       SYS_FIELD_GET(BRBINFx_EL1, EL, info) != BRBINFx_EL1_EL_EL3;
 }
 
+static void clear_records(struct kvm_brbe *brbe)
+{
+	memset(brbe->records, 0, sizeof(brbe->records));
+	brbe->nr_used = 0;
+	brbe->saved_on_cpu = -1;
+}
+
+/**
+ * kvm_brbe_reset() - give a vCPU an empty buffer that is not recording
+ * @vcpu: a vCPU that is not loaded
+ */
+void kvm_brbe_reset(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	brbe->brbcr = SYS_FIELD_PREP_ENUM(BRBCR_ELx, TS, VIRTUAL);
+	brbe->brbfcr = 0;
+	brbe->brbts = 0;
+	brbe->inj = (struct brbe_record) { };
+	clear_records(brbe);
+}
+
 static void restore_records(struct kvm_brbe *brbe)
 {
 	static const struct brbe_record blank = { .info = BRBINFx_EL1_VALID_FULL };
@@ -122,8 +144,6 @@ static bool take_buffer(struct kvm_vcpu *vcpu)
 		restore_records(brbe);
 
 	write_sysreg_s(brbe->brbts, SYS_BRBTS_EL1);
-	write_sysreg_s(brbe->brbfcr, SYS_BRBFCR_EL1);
-	set_guest_brbcr(vcpu, brbe->brbcr);
 	if (has_vhe())
 		__kvm_brbe_untrap();
 
@@ -188,6 +208,29 @@ static void freeze(struct kvm_brbe *brbe, u64 timestamp)
 }
 
 /*
+ * Whether one of the guest's event counters has overflowed. The guest may exit
+ * before the interrupt comes that raises its flag, and that interrupt also
+ * starts a new period, so the flags must be looked at last.
+ */
+static bool guest_has_overflowed(struct kvm_vcpu *vcpu)
+{
+	u64 count;
+	int i;
+
+	for (i = 0; i < ARMV8_PMU_CYCLE_IDX; i++) {
+		struct perf_event *event = vcpu->arch.pmu.pmc[i].perf_event;
+
+		if (event && is_sampling_event(event) &&
+		    !perf_event_read_local(event, &count, NULL, NULL) &&
+		    local64_read(&event->hw.period_left) <= 0)
+			return true;
+	}
+
+	barrier();
+	return freezing_flags(vcpu);
+}
+
+/*
  * Any physical overflow freezes a guest that has FZP set. If one of its own
  * counters has overflowed, that stands. If not, the guest has missed branches
  * through no act of its own, and a buffer that misses one must be emptied.
@@ -198,7 +241,7 @@ static void settle_freeze(struct kvm_vcpu *vcpu)
 
 	if (!(brbe->brbfcr & BRBFCR_EL1_PAUSED) &&
 	    (read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED)) {
-		if (freezing_flags(vcpu)) {
+		if (guest_has_overflowed(vcpu)) {
 			freeze(brbe, read_sysreg_s(SYS_BRBTS_EL1) - timestamp_error(vcpu));
 		} else {
 			brbe_invalidate();
@@ -220,6 +263,23 @@ static void freeze_if_due(struct kvm_vcpu *vcpu)
 }
 
 /**
+ * kvm_brbe_activate() - give a vCPU the buffer, with its two controls as saved
+ * @vcpu: the loaded vCPU. If it has the buffer already, kvm_brbe_sync() must
+ *	have been called since the guest last ran, or a freeze may be lost.
+ */
+void kvm_brbe_activate(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	if (brbe->state != KVM_BRBE_OWNED && !take_buffer(vcpu))
+		return;
+
+	write_sysreg_s(brbe->brbfcr, SYS_BRBFCR_EL1);
+	set_guest_brbcr(vcpu, brbe->brbcr);
+	freeze_if_due(vcpu);
+}
+
+/**
  * kvm_brbe_sync() - make the buffer ready for the guest to be entered
  * @vcpu: the loaded vCPU
  *
@@ -235,8 +295,7 @@ void kvm_brbe_sync(struct kvm_vcpu *vcpu)
 		settle_freeze(vcpu);
 		freeze_if_due(vcpu);
 	} else if ((brbe->brbcr & BRBCR_ELx_ENABLES) && kvm_has_brbe(vcpu->kvm)) {
-		if (take_buffer(vcpu))
-			freeze_if_due(vcpu);
+		kvm_brbe_activate(vcpu);
 	} else if (brbe_owned_by_perf()) {
 		u64 brbcr;
 
@@ -279,7 +338,7 @@ void kvm_brbe_put(struct kvm_vcpu *vcpu)
 		save_records(brbe);
 		brbe->saved_on_cpu = smp_processor_id();
 		if (has_vhe())
-			write_sysreg_s(BRBCR_ELx_NEUTRAL, SYS_BRBCR_EL12);
+			write_sysreg_s(BRBCR_EL1_IDLE, SYS_BRBCR_EL12);
 	}
 
 	if (!has_vhe())
@@ -287,45 +346,6 @@ void kvm_brbe_put(struct kvm_vcpu *vcpu)
 
 	brbe->state = KVM_BRBE_APART;
 	brbe_vcpu_put(owned ? brbe->records : NULL);
-}
-
-/**
- * kvm_brbe_first_access() - handle a trap from a guest that lacks the buffer
- * @vcpu: the vCPU, which will run the instruction again
- */
-void kvm_brbe_first_access(struct kvm_vcpu *vcpu)
-{
-	guard(preempt)();
-
-	if (vcpu->arch.brbe.state != KVM_BRBE_OWNED && take_buffer(vcpu))
-		freeze_if_due(vcpu);
-}
-
-/**
- * kvm_brbe_write_control() - emulate a write to BRBCR_EL1 or BRBFCR_EL1
- * @vcpu: the vCPU
- * @reg: the register's encoding
- * @val: what the guest wrote
- */
-void kvm_brbe_write_control(struct kvm_vcpu *vcpu, u32 reg, u64 val)
-{
-	struct kvm_brbe *brbe = &vcpu->arch.brbe;
-
-	guard(preempt)();
-
-	if (brbe->state == KVM_BRBE_OWNED)
-		settle_freeze(vcpu);
-
-	kvm_brbe_set_reg(vcpu, reg, val);
-
-	if (brbe->state == KVM_BRBE_OWNED) {
-		write_sysreg_s(brbe->brbfcr, SYS_BRBFCR_EL1);
-		set_guest_brbcr(vcpu, brbe->brbcr);
-	} else if (!take_buffer(vcpu)) {
-		return;
-	}
-
-	freeze_if_due(vcpu);
 }
 
 /**
@@ -358,6 +378,6 @@ void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu)
 		brbe_invalidate();
 		isb();
 	} else {
-		kvm_brbe_clear_records(brbe);
+		clear_records(brbe);
 	}
 }

@@ -20,6 +20,14 @@
  */
 #define BRBCR_ELx_NEUTRAL	(BRBCR_ELx_CC | BRBCR_ELx_MPRED)
 
+/*
+ * BRBCR_EL1 while it enables nothing. Its FZP and TS govern a VHE host too, and
+ * a freeze that was already due may happen after recording is prohibited.
+ */
+#define BRBCR_EL1_IDLE							\
+	(BRBCR_ELx_NEUTRAL | BRBCR_ELx_FZP |				\
+	 BRBCR_ELx_TS_VIRTUAL << BRBCR_ELx_TS_SHIFT)
+
 /**
  * struct brbe_record - one branch, as the hardware describes it
  * @info: BRBINF<n>_EL1
@@ -31,9 +39,6 @@ struct brbe_record {
 	u64 source;
 	u64 target;
 };
-
-/* Set by arm64.nobrbe */
-extern struct arm64_ftr_override id_aa64dfr0_override;
 
 unsigned int brbe_read_banks(struct brbe_record *records, unsigned int size,
 			     u64 brbfcr);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What the rest of the kernel tells the driver of the branch record buffer.
+ * Who is using a CPU's branch record buffer.
  */
 #ifndef __ASM_BRBE_OWNER_H
 #define __ASM_BRBE_OWNER_H
@@ -25,22 +25,10 @@ DECLARE_PER_CPU(enum brbe_owner, brbe_owner);
  * If the caller is preempted the answer may be out of date, but then the task
  * has been through a switch as well.
  */
-static inline bool brbe_owned_by_perf(void)
+static __always_inline bool brbe_owned_by_perf(void)
 {
 	return IS_ENABLED(CONFIG_ARM64_BRBE) &&
 	       raw_cpu_read(brbe_owner) == BRBE_OWNER_PERF;
-}
-
-void brbe_forget_user_branches(void);
-
-/*
- * The current task will go on in user space at an address that no branch led
- * to, so its earlier records must never be joined to its later ones.
- */
-static inline void brbe_user_pc_moved(void)
-{
-	if (IS_ENABLED(CONFIG_ARM64_BRBE))
-		brbe_forget_user_branches();
 }
 
 /* Have KVM look at the buffer again before it next enters a guest on this CPU. */

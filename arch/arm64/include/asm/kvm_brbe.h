@@ -61,22 +61,15 @@ static __always_inline void __kvm_brbe_untrap(void)
 }
 
 #ifdef CONFIG_KVM_ARM_BRBE
-unsigned int kvm_brbe_size(const struct kvm_vcpu *vcpu);
 void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu);
 #else
-static inline unsigned int kvm_brbe_size(const struct kvm_vcpu *vcpu) { return 0; }
 static inline void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu) { }
 #endif
 
 /* Only for callers that have checked CONFIG_KVM_ARM_BRBE */
 void kvm_brbe_reset(struct kvm_vcpu *vcpu);
+void kvm_brbe_activate(struct kvm_vcpu *vcpu);
 void kvm_brbe_sync(struct kvm_vcpu *vcpu);
 void kvm_brbe_put(struct kvm_vcpu *vcpu);
-void kvm_brbe_first_access(struct kvm_vcpu *vcpu);
-void kvm_brbe_write_control(struct kvm_vcpu *vcpu, u32 reg, u64 val);
-void kvm_brbe_clear_records(struct kvm_brbe *brbe);
-u64 kvm_brbe_get_reg(struct kvm_vcpu *vcpu, u32 reg);
-int kvm_brbe_set_reg(struct kvm_vcpu *vcpu, u32 reg, u64 val);
-bool kvm_brbe_has_reg(const struct kvm_vcpu *vcpu, u32 reg);
 
 #endif /* __ARM64_KVM_BRBE_H__ */

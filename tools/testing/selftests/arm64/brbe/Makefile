@@ -12,6 +12,8 @@ LIB_OBJS := $(patsubst %,$(OUTPUT)/%.o,check elf_image event harness machine \
 	    task walk walk_code)
 EXTRA_CLEAN += $(LIB_OBJS)
 
+all: $(LIB_OBJS)
+
 $(OUTPUT)/%.o: %.c $(LOCAL_HDRS)
 	$(call msg,CC,,$@)
 	$(Q)$(COMPILE.c) $< -o $@

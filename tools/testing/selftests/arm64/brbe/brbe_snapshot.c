@@ -15,7 +15,7 @@
 #define ENTRY_SIZE	((int)sizeof(struct perf_branch_entry))
 #define SNAPSHOTS	50
 
-/* Between the return of a function and the pause, for an fexit program */
+/* Between the probed code and the pause */
 #define MAX_WASTED	9
 /* The helper's share of those: the call to it, and one more */
 #define MAX_OWN		2
@@ -96,9 +96,10 @@ static struct reach measure(struct range probed, const struct probe *probe, int 
 		uint64_t shown = 0;
 
 		sample = checked(recorder, &snapshot);
-		if (sample.nr < records)
+		if (sample.nr < records && newest_from(&sample, probed) == sample.nr)
 			continue;
-		own = min(own, newest_from(&sample, probe->code) + 1);
+		/* A kprobe has stopped the buffer before its program runs. */
+		own = min(own, (newest_from(&sample, probe->code) + 1) % (sample.nr + 1));
 		if (newest_from(&sample, probed) <= reach.wasted) {
 			reach.wasted = newest_from(&sample, probed);
 			best = snapshot;
@@ -108,7 +109,7 @@ static struct reach measure(struct range probed, const struct probe *probe, int 
 		reach.shown = max(reach.shown, shown);
 	}
 
-	expect(best.result, "no snapshot had all %lu entries", records);
+	expect(best.result, "every snapshot was cut short");
 	note("%s%lu entries wasted, %lu of them from the call of the helper on",
 	     reach.shown ? "" : "at least ", reach.wasted, own);
 	sample = checked(recorder, &best);
@@ -151,13 +152,11 @@ static void from_fexit_of_program(uint64_t unused)
 	       "%lu branches of the loop do not fill the rest", reach.shown);
 }
 
-/* The way from a breakpoint to its handler is long, and is not the driver's. */
 static void from_kprobe(uint64_t on_return)
 {
 	struct probe probe = probe_kprobe(PROBED, on_return);
-	struct reach reach = measure(kernel_function(PROBED), &probe, 0);
 
-	expect(reach.shown || machine.pmu.records < MAX_RECORDS, "none reached " PROBED "()");
+	expect_little_waste(measure(kernel_function(PROBED), &probe, 0));
 }
 
 /* The snapshots must be the very branches that the walk took before the overflow. */
@@ -206,6 +205,29 @@ static void from_overflow_in_kernel(uint64_t unused)
 		full += sample.nr == machine.pmu.records;
 	}
 	expect(full >= SNAPSHOTS, "only %u snapshots were full", full);
+}
+
+/* The probe runs with interrupts masked, so the buffer is often frozen by then. */
+static void beside_masked_overflow(uint64_t unused)
+{
+	struct event *recorder = open_recorder(BR_ANY | KERNEL);
+	struct probe probe = probe_tracepoint("hrtimer_start");
+	struct snapshot snapshot;
+	unsigned int seen = 0;
+
+	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
+	event_open(.counted = COUNT_KERNEL, .period = 10007);
+	for (int i = 0; i < 20 * SNAPSHOTS; i++) {
+		usleep(1);
+		while (probe_next(&probe, &snapshot)) {
+			struct sample sample = checked(recorder, &snapshot);
+
+			if (newest_from(&sample, probe.code) >= MAX_OWN)
+				reject(&sample, 0, "these branches did not lead to the probe");
+			seen += !!sample.nr;
+		}
+	}
+	expect(seen >= SNAPSHOTS, "only %u snapshots had entries", seen);
 }
 
 static void expect_result(int size, int flags, int result)
@@ -339,8 +361,37 @@ static void no_hidden_gap(uint64_t branches)
 	collect(&stacks_after_snapshot, SNAPSHOTS, "stacks that follow a snapshot");
 }
 
+static struct range breakpoint_handler;
+static uint64_t stacks_with_handler;
+
+static void count_handler(const struct sample *sample)
+{
+	stacks_with_handler += newest_from(sample, breakpoint_handler) < sample->nr;
+}
+
+/* The checker looks for the gap. Once the tracer has gone, there is none. */
+static void no_hidden_gap_at_kprobe(uint64_t unused)
+{
+	struct event *recorder = open_recorder(BR_ANY | KERNEL);
+	struct walk *walk = walk_new(1);
+	struct event *sampler;
+
+	breakpoint_handler = kernel_function("kprobe_brk_handler");
+	expect(probe_kprobe(PROBED, false).link >= 0, "cannot attach the probe: %m");
+	walk_add(walk, CALL(getppid), NO_CALL);
+	sampler = event_open(.branches = BR_ANY | KERNEL, .counted = COUNT_KERNEL,
+			     .pid = task_walking(walk), .period = 10007, .inspect = count_handler);
+
+	collect(&sampler->tally.samples, 10 * SNAPSHOTS, "samples");
+	expect(sampler->tally.kernel, "all stacks are empty");
+	expect(!stacks_with_handler, "the kprobe's handler was recorded");
+
+	event_close(recorder);
+	collect(&stacks_with_handler, 1, "stacks with the kprobe's handler");
+}
+
 /* A snapshot at the start and the end of each function of the driver that allows a probe */
-static void from_the_driver(uint64_t other_branches)
+static void probe_the_driver(uint64_t other_branches, bool tracing)
 {
 	struct walk *walk = walk_new(4);
 	unsigned int probes = 0;
@@ -362,11 +413,21 @@ static void from_the_driver(uint64_t other_branches)
 
 	user = event_open(.branches = BR_ANY | USER, .pid = pid, .period = PERIOD_ANY);
 	if (other_branches) {
-		event_open(.branches = other_branches, .pid = pid);
+		event_open(.branches = other_branches, .pid = pid, .counting = tracing);
 		expect_exact(user);
 	} else {
 		expect_full(user);
 	}
+}
+
+static void from_the_driver(uint64_t other_branches)
+{
+	probe_the_driver(other_branches, false);
+}
+
+static void from_the_driver_beside_tracer(uint64_t unused)
+{
+	probe_the_driver(BR_ANY | USER | KERNEL, true);
 }
 
 /* Samples the guest until one of its branches is seen, which shows that they are recorded. */
@@ -453,6 +514,8 @@ static const struct test tests[] = {
 	{ "from_overflow_in_kernel", from_overflow_in_kernel },
 	{ "from_the_driver", from_the_driver, 0 },
 	{ "from_the_driver_recording_kernel", from_the_driver, BR_ANY | USER | KERNEL },
+	{ "from_the_driver_beside_tracer", from_the_driver_beside_tracer },
+	{ "beside_masked_overflow", beside_masked_overflow },
 	{ "arguments", arguments },
 	{ "without_event", without_event },
 	{ "filter_user", follows_filter, BR_ANY | USER },
@@ -462,6 +525,7 @@ static const struct test tests[] = {
 	{ "user_history_kept_beside_tracer", user_history_kept_beside_tracer },
 	{ "no_hidden_gap", no_hidden_gap, BR_ANY | KERNEL },
 	{ "no_hidden_gap_both_levels", no_hidden_gap, BR_ANY | USER | KERNEL },
+	{ "no_hidden_gap_at_kprobe", no_hidden_gap_at_kprobe },
 	{ "guest_unrecorded", beside_guest, FOR_NOBODY },
 	{ "guest_records_itself", beside_guest, FOR_ITSELF },
 	{ "guest_recorded_by_host", beside_guest, FOR_THE_HOST },

@@ -240,6 +240,44 @@ TEST(counting_guest_is_copied)
 	brbe_run_to(vcpu, UCALL_DONE);
 }
 
+/* Where the PMU's interrupt is slow, the exit comes first. */
+static void guest_exits_after_overflow(bool to_vmm)
+{
+	struct brbe_state state;
+
+	guest_reset_pmu();
+	brbe_walk(0, OVERFLOW_STEP);
+	GUEST_SYNC(0);
+
+	guest_brbe_start(BRBCR_FREEZING);
+	guest_count(ARMV8_PMUV3_PERFCTR_INST_RETIRED, -OVERFLOW_STEP);
+	brbe_walk(0, OVERFLOW_STEP / 4);
+	if (to_vmm)
+		GUEST_SYNC(0);
+	else
+		write_sysreg_s(BRBCR_FREEZING, SYS_BRBCR_EL1);
+
+	GUEST_ASSERT(guest_paused());
+	guest_brbe_read(&state);
+	GUEST_ASSERT(brbe_nr_valid(&state) >= FEW_STEPS);
+	GUEST_DONE();
+}
+
+TEST(exit_right_after_overflow)
+{
+	int to_vmm;
+
+	for (to_vmm = 0; to_vmm < 2; to_vmm++) {
+		struct kvm_vcpu *vcpu = brbe_vm_create(guest_exits_after_overflow);
+
+		vcpu_args_set(vcpu, 1, to_vmm);
+		brbe_run_to(vcpu, UCALL_SYNC);
+		if (to_vmm)
+			brbe_run_to(vcpu, UCALL_SYNC);
+		brbe_run_to(vcpu, UCALL_DONE);
+	}
+}
+
 static void guest_overflow_without_fzp(void)
 {
 	guest_reset_pmu();

@@ -165,6 +165,25 @@ TEST_F(undefined, id_field_cleared)
 	run_quietly(self->vcpu, guest_hidden);
 }
 
+/* A run that fails, here for want of a PMU that is set up, leaves the ID writable. */
+TEST_F(undefined, id_field_cleared_after_failed_run)
+{
+	struct kvm_vm *vm = vm_create(1);
+	struct kvm_vcpu_init init;
+	struct kvm_vcpu *vcpu;
+
+	vm_ioctl(vm, KVM_ARM_PREFERRED_TARGET, &init);
+	init.features[0] |= BIT(KVM_ARM_VCPU_PMU_V3);
+	vcpu = aarch64_vcpu_add(vm, 0, &init, NULL);
+	vm_init_descriptor_tables(vm);
+	vcpu_init_descriptor_tables(vcpu);
+	ASSERT_EQ(__vcpu_run(vcpu), -1);
+
+	brbe_set_id_field(vcpu, 0);
+	vcpu_device_attr_set(vcpu, KVM_ARM_VCPU_PMU_V3_CTRL, KVM_ARM_VCPU_PMU_V3_INIT, NULL);
+	run_quietly(vcpu, guest_hidden);
+}
+
 TEST_F(undefined, while_host_records)
 {
 	struct host_event events[2];

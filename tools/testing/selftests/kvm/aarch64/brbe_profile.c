@@ -3,6 +3,9 @@
  * The host's branch stacks while it runs a guest. An event gets the guest's
  * branches or the host's, at the levels that it asks for, and never both.
  */
+#include <pthread.h>
+#include <sys/sysinfo.h>
+
 #include <linux/sizes.h>
 
 #include "kselftest_harness.h"
@@ -387,6 +390,102 @@ TEST(vmm_keeps_history_while_guest_is_profiled)
 
 	host_event_enable(&event);
 	expect_history(vcpu, UCALL_NONE);
+}
+
+/* How many runs the guest has begun, and how many of them it may finish */
+static unsigned int runs_begun, runs_allowed;
+
+static void guest_wait_then_walk(void)
+{
+	for (;;) {
+		WRITE_ONCE(runs_begun, runs_begun + 1);
+		while (READ_ONCE(runs_allowed) < runs_begun)
+			cpu_relax();
+
+		brbe_walk(0, RUNS * LAPS * TRAIL_STEPS);
+		GUEST_SYNC(0);
+	}
+}
+
+/* An event that another CPU enables in the middle of the vCPU's second run */
+FIXTURE(late) {
+	struct kvm_vcpu *vcpu;
+	struct host_event event;
+	int cpu;
+};
+
+static void *enable_in_second_run(void *arg)
+{
+	FIXTURE_DATA(late) *self = arg;
+	unsigned int *begun = addr_gva2hva(self->vcpu->vm, (vm_vaddr_t)&runs_begun);
+	unsigned int *allowed = addr_gva2hva(self->vcpu->vm, (vm_vaddr_t)&runs_allowed);
+
+	WRITE_ONCE(*allowed, 1);
+	while (READ_ONCE(*begun) < 2)
+		usleep(100);
+
+	host_event_enable(&self->event);
+	WRITE_ONCE(*allowed, 2);
+	return NULL;
+}
+
+FIXTURE_SETUP(late)
+{
+	pthread_t enabler;
+
+	if (get_nprocs() < 2)
+		SKIP(return, "Needs two CPUs");
+
+	vm_create_with_one_vcpu(&self->vcpu, guest_wait_then_walk);
+
+	/* The new thread stays where it is made, and this one moves on. */
+	kvm_pin_this_task_to_pcpu(0);
+	ASSERT_EQ(pthread_create(&enabler, NULL, enable_in_second_run, self), 0);
+	self->cpu = 1;
+	kvm_pin_this_task_to_pcpu(self->cpu);
+}
+
+FIXTURE_TEARDOWN(late)
+{
+}
+
+static struct profile profile_late(FIXTURE_DATA(late) *self, struct perf_event_attr attr)
+{
+	attr.sample_period = PERIOD;
+	attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_KERNEL;
+	self->event = host_event_open(attr, self->cpu);
+
+	brbe_run_to(self->vcpu, UCALL_SYNC);
+	brbe_run_to(self->vcpu, UCALL_SYNC);
+	return finish(&self->event);
+}
+
+/* This guest's kernel is where the host has its user space. */
+TEST_F(late, host_event)
+{
+	struct profile profile = profile_late(self, (struct perf_event_attr){});
+
+	EXPECT_GT(profile.guest_samples, 0);
+	EXPECT_EQ(profile.places & ~HOST_KERNEL, 0);
+}
+
+TEST_F(late, guest_event)
+{
+	struct profile profile = profile_late(self, (struct perf_event_attr){ .exclude_host = 1 });
+
+	EXPECT_GT(profile.guest_samples, 0);
+	EXPECT_EQ(profile.places, is_protected() ? 0 : HOST_USER);
+}
+
+TEST_F(late, vmm_keeps_history)
+{
+	self->event = host_event_open((struct perf_event_attr){
+		.sample_period		= SZ_1G,
+		.branch_sample_type	= PERF_SAMPLE_BRANCH_ANY,
+		.exclude_host		= 1,
+	}, HOST_EVENT_THIS_THREAD);
+
+	expect_history(self->vcpu, UCALL_SYNC);
 }
 
 static void guest_meddle(void)

@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds what each patch changes, on top of those before it."""
+import build_perf
+import compiling
+from brbe import kernel
+from brbe.git import git
+from brbe.kbuild import kbuild
+from brbe.patch import File
+from brbe.paths import BUILD, REPO
+from brbe.series import Series
+from brbe.steps import JOBS, step
+
+# Compiled even if untouched, because the series changes headers and macros that they use.
+WITNESSES = {
+    "arch/arm64/kernel/head.S",
+    "arch/arm64/kvm/arm.c",
+    "arch/arm64/kvm/hyp/nvhe/hyp-init.S",
+    "arch/arm64/kvm/hyp/nvhe/switch.c",
+    "arch/arm64/kvm/hyp/vhe/switch.c",
+    "drivers/perf/arm_pmu.c",
+    "drivers/perf/arm_pmuv3.c",
+}
+SELFTESTS = "tools/testing/selftests"
+
+
+def steps():
+    """Each patch's name, its own files, and all that the tree has gained by then."""
+    series, so_far = Series(REPO), dict(kernel.unpatched()[1])
+    with series.applied(kernel.upstream()) as commits:
+        for (name, patch), commit in zip(
+                series.patches.items(),
+                git(commits, "rev-list", "--reverse", "brbe-base..").split()):
+            git(commits, "checkout", "--quiet", commit)
+            files = {path: File.at(commits / path)
+                     for path in (*patch.changed_files, *patch.new_files)}
+            so_far.update(files)
+            yield name, files, so_far
+
+
+def kernel_builds():
+    for name, files, so_far in steps():
+        if kernel.compiled(files):
+            with kbuild("matrix-patches", kernel.unpatched()[0], kernel.compiled(so_far)) as tree:
+                tree.configure(compiling.OURS)
+                wanted = WITNESSES | set(kernel.compiled(so_far))
+                built = [target for target, source in compiling.objects(tree, wanted).items()
+                         if source in wanted]
+                tree.make(f"compiling {name}", "KCFLAGS=-Werror", *built)
+                compiling.require_linkable(tree, built)
+
+
+def make_selftests(name, tree, folder, *arguments):
+    step("matrix", f"compiling {name}",
+         ["make", "-C", tree.src / folder, f"-j{JOBS}", "ARCH=arm64",
+          "CROSS_COMPILE=aarch64-linux-gnu-",
+          f"KHDR_INCLUDES=-isystem {(BUILD / 'usr').resolve()}/include", *arguments])
+
+
+def tools_build():
+    for name, files, so_far in steps():
+        code = [path for path in files if path.startswith("tools/") and path.endswith(".c")]
+        if not code:
+            continue
+        with kbuild("matrix-tools", kernel.unpatched()[0], so_far) as tree:
+            (tree.obj / "kvm/tools").mkdir(parents=True, exist_ok=True)
+            if code[0].startswith("tools/perf/"):
+                build_perf.build(tree.src, tree.obj / "perf")
+            elif code[0].startswith(f"{SELFTESTS}/arm64/"):
+                make_selftests(name, tree, SELFTESTS, "TARGETS=arm64", "ARM64_SUBTARGETS=brbe",
+                               f"O={tree.obj}", "USERCFLAGS=-Werror", "FORCE_TARGETS=1")
+            else:
+                # Every program links the whole library.
+                out = tree.obj / "kvm"
+                programs = {path.removeprefix(f"{SELFTESTS}/kvm/").removesuffix(".c")
+                            .replace("aarch64/get-reg", "get-reg")
+                            for path in code if "/lib/" not in path} or {"aarch64/set_id_regs"}
+                make_selftests(name, tree, f"{SELFTESTS}/kvm", f"OUTPUT={out}", f"abs_objdir={out}",
+                               "EXTRA_CFLAGS=-Werror", *(out / program for program in programs))

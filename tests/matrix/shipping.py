@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What is installed or packaged, and the first run on somebody else's account."""
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from brbe import kconfig, package, sources, tap
+from brbe.apt import Apt
+from brbe.cache import scratch
+from brbe.paths import BUILD, REPO
+from brbe.series import Series
+from brbe.steps import JOBS, Failure, capture, step
+from brbe.vm import Machine
+
+
+def kselftests():
+    """All of TARGETS=arm64 is installed, and its own runner runs two of ours."""
+    with scratch() as work:
+        step("matrix", "installing the arm64 kselftests",
+             ["make", "-C", (BUILD / "linux").resolve() / "tools/testing/selftests", f"-j{JOBS}",
+              "TARGETS=arm64", "install", "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-",
+              f"O={work}", f"INSTALL_PATH={work}/install", "FORCE_TARGETS=1",
+              f"KHDR_INCLUDES=-isystem {(BUILD / 'usr').resolve()}/include"])
+        listed = set((work / "install/kselftest-list.txt").read_text().split())
+        ours = {f"arm64:{path.stem}" for path in REPO.glob("tools/**/arm64/brbe/brbe_*.c")}
+        if not ours or not ours < listed:
+            raise Failure(f"not installed: {ours - listed}")
+        output = Machine(share=work / "install", smp=2).run(
+            ["./run_kselftest.sh", "-t", "arm64:brbe_open", "-t", "arm64:brbe_fields"]).stdout
+    if tap.judge(output) != (2, []):
+        raise Failure(output)
+
+
+def debian_source_package():
+    """Follows the tarball's own instructions."""
+    with scratch() as work:
+        dsc = Apt(work, *sources.DEBIAN_13, sources=True).download_source("linux")
+        step("matrix", "unpacking Debian's source package",
+             ["dpkg-source", "--no-copy", "-x", dsc, "linux"], cwd=work)
+        capture(["tar", "-xf", package.dist()], work)
+        dist = work / package.NAME
+        commands = (dist / "README").read_text().partition("source package:")[2].split("\n\n")[1]
+        capture(["sh", "-ec", commands], work / "linux", env={"BRBE": str(dist)})
+        for path, file in Series(REPO).new_files.items():
+            if (work / "linux" / path).read_bytes() != file.content:
+                raise Failure(f"{path} differs")
+
+
+def expect_package_samples(*variables):
+    """Run `make deb`, boot the image, and return the package's kernel configuration."""
+    output = step("matrix", "running make deb", ["make", "deb", *variables], cwd=REPO)
+    with scratch() as work:
+        capture(["dpkg-deb", "--extract",
+                 BUILD / "deb" / re.findall(r"linux-image-\S+\.deb", output)[-1], work])
+        (image,), (config,) = work.glob("boot/vmlinuz-*"), work.glob("boot/config-*")
+        result = Machine(kernel=image).run(
+            ["sh", "-ec", "cd /tmp; perf record -j any,u -c 10007 ls -R /etc >&2; "
+                          "perf script -F brstack"])
+        if len(re.findall(r"0x\w+/0x\w+/", result.stdout)) < 1000:
+            raise Failure(f"too few branches:\n{result.stdout}{result.stderr}")
+        return kconfig.read(config)
+
+
+def deb():
+    expect_package_samples()
+
+
+def deb_from_users_tree():
+    """The user's configuration has BRBE off, and an option that must be kept."""
+    own = {"CONFIG_DEFAULT_HOSTNAME": '"mine"', "CONFIG_ARM64_BRBE": "n"}
+    with scratch() as work:
+        config = work / "my config"
+        config.write_text(kconfig.text({**kconfig.read(BUILD / "config"), **own}))
+        got = expect_package_samples(f"KERNEL={sources.linux(sources.DEBIAN_13)}",
+                                     f"CONFIG={config}")
+    if {name: got[name] for name in own} != {**own, "CONFIG_ARM64_BRBE": "y"}:
+        raise Failure("the package does not have the user's configuration with BRBE")
+
+
+def fresh_clone():
+    """With an empty cache, and never as root."""
+    with tempfile.TemporaryDirectory() as home:
+        capture(["git", "clone", REPO.as_uri(), "a clone"], Path(home))
+        demote = []
+        if os.geteuid() == 0:
+            capture(["chown", "--recursive", "nobody:", home])
+            demote = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+        step("matrix-clone", "running the demo in a fresh clone",
+             [*demote, "env", "--unset=BRBE_CACHE", f"HOME={home}", "make", "demo"],
+             cwd=Path(home, "a clone"))
+        if "cycles:" not in Path(home, "a clone/build/demo/report.txt").read_text():
+            raise Failure("the report has no branch")
