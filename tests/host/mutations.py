@@ -11,6 +11,7 @@ PROBE = "drivers/perf/arm_brbe_probe.c"
 FILTER = "drivers/perf/arm_brbe_filter.c"
 HISTORY = "drivers/perf/arm_brbe_history.h"
 STACK = "drivers/perf/arm_brbe_stack.c"
+SNAPSHOT = "drivers/perf/arm_brbe_snapshot.c"
 SIGNAL = "arch/arm64/kernel/signal.c"
 LATE_INTERRUPT = "brbe-irq-delay=40"
 
@@ -88,6 +89,12 @@ MUTATIONS = (
              "if (MUTANT && cpu->filter) { cpu->frozen = false; brbe_buffer_start(cpu); } else OLD",
              "brbe_power", "deep_idle_cpu_wide_both_levels suspend_cpu_wide_both_levels",
              "brbe-lose-state=on"),
+    Mutation("kernel records are joined across a snapshot", SNAPSHOT,
+             "\t\t\tbrbe_mark_gap();\n", "if (!MUTANT) OLD",
+             "brbe_snapshot", "no_hidden_gap"),
+    Mutation("kernel records are joined across a kprobe", SNAPSHOT,
+             "(brbe_held, false);\n", "OLD if (!MUTANT)\n",
+             "brbe_snapshot", "no_hidden_gap_at_kprobe"),
 
     # The rest of the contract
     Mutation("no history is kept", PROBE,

@@ -137,12 +137,23 @@ def expect_parameter_hides_brbe() -> None:
     expect_plain_pmu(replace(MACHINE, append="arm64.nobrbe").run(["arm64/brbe_open"]).stdout)
 
 
+def expect_predictions_after_hotplug() -> None:
+    """Protected KVM sets up EL2 again by itself, from junk, though one CPU has no BRBE."""
+    machine = replace(MACHINE, mode="protected", smp=3, cpu="brbe-records-per-cpu=64:64:0")
+    replug = "for on in 0 1; do echo $on >/sys/devices/system/cpu/cpu1/online; done; "
+    output = machine.run(
+        ["sh", "-c", f"{replug}taskset -c 1 arm64/brbe_fields default_fields; " * 4]).stdout
+    if tap.judge(output) != (4, []):
+        raise Failure(output)
+
+
 def main(matrix: str, pattern: str = "*") -> int:
     checks: dict[str, Callable[[], object]] = {
         name: partial(expect_passes, name, run)
         for name, run in {"quick": quick, "full": full}[matrix]()}
     checks["no-brbe"] = expect_skips_without_brbe
     checks["arm64.nobrbe"] = expect_parameter_hides_brbe
+    checks["protected-unlike-hotplug"] = expect_predictions_after_hotplug
     chosen = {name: check for name, check in checks.items() if fnmatch(name, pattern)}
     if not chosen:
         sys.exit(f"{pattern} matches none of: {' '.join(checks)}")

@@ -93,13 +93,15 @@ static struct reach measure(struct range probed, const struct probe *probe, int 
 	close(probe->link);
 
 	while (probe_next(probe, &snapshot)) {
-		uint64_t shown = 0;
+		uint64_t shown = 0, call;
 
 		sample = checked(recorder, &snapshot);
 		if (sample.nr < records && newest_from(&sample, probed) == sample.nr)
 			continue;
+
 		/* A kprobe has stopped the buffer before its program runs. */
-		own = min(own, (newest_from(&sample, probe->code) + 1) % (sample.nr + 1));
+		call = newest_from(&sample, probe->code);
+		own = min(own, call < sample.nr ? call + 1 : 0);
 		if (newest_from(&sample, probed) <= reach.wasted) {
 			reach.wasted = newest_from(&sample, probed);
 			best = snapshot;
