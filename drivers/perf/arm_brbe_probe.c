@@ -73,8 +73,9 @@ static int brbe_event_init(struct perf_event *event)
 	    (filter & (BRBE_LEVELS | BRBE_GUEST)) == BRBE_USER)
 		event->attach_state |= PERF_ATTACH_TASK_DATA;
 
-	/* An event that takes no samples can only be there for snapshots. */
-	if (!is_sampling_event(event) && (filter & (BRBE_KERNEL | BRBE_GUEST)) == BRBE_KERNEL)
+	/* An event that has no part in any sample is there for snapshots. */
+	if (!is_sampling_event(event) && !is_sampling_event(event->group_leader) &&
+	    (filter & (BRBE_KERNEL | BRBE_GUEST)) == BRBE_KERNEL)
 		brbe_add_tracer(event);
 
 	return 0;

@@ -38,7 +38,7 @@ static void brbe_remove_tracer(struct perf_event *event)
  * brbe_add_tracer() - have kprobes stop the buffer for as long as an event lives
  * @event: an event that is being initialised
  *
- * The price is that no stack has the branches of a kprobe's handler.
+ * The price is that stacks of the kernel end at each kprobe.
  */
 void brbe_add_tracer(struct perf_event *event)
 {
@@ -71,14 +71,16 @@ void noinstr __brbe_release(u64 brbcr)
 
 /*
  * Whether the records lead up to here. A frozen buffer leads to an overflow,
- * which is what its handler wants, and nobody else.
+ * which is what its handler wants, and nobody else. The handler begins by
+ * clearing the overflow flags, but so does the removal of an event.
  */
 static bool brbe_is_current(const struct branch_records *cpu, u64 brbcr, u64 brbfcr)
 {
 	if (cpu->sampled)
 		return true;
 
-	if ((brbfcr & BRBFCR_EL1_PAUSED) && (read_pmovsclr() & ARMV8_PMU_OVERFLOWED_MASK))
+	if ((brbfcr & BRBFCR_EL1_PAUSED) &&
+	    ((read_pmovsclr() & ARMV8_PMU_OVERFLOWED_MASK) || cpu->cpuc->branch_changed))
 		return false;
 
 	/* With no level enabled, the buffer may not have been set up yet. */

@@ -220,7 +220,8 @@ static bool guest_has_overflowed(struct kvm_vcpu *vcpu)
 	for (i = 0; i < ARMV8_PMU_CYCLE_IDX; i++) {
 		struct perf_event *event = vcpu->arch.pmu.pmc[i].perf_event;
 
-		if (event && is_sampling_event(event) &&
+		/* A 64-bit counter that is far from its end has a negative period. */
+		if (event && is_sampling_event(event) && (s64)event->hw.sample_period > 0 &&
 		    !perf_event_read_local(event, &count, NULL, NULL) &&
 		    local64_read(&event->hw.period_left) <= 0)
 			return true;

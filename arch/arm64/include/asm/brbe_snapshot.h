@@ -30,13 +30,13 @@ void __brbe_release(u64 brbcr);
  */
 static __always_inline u64 brbe_hold(unsigned long esr)
 {
+	unsigned long imm = esr & ESR_ELx_BRK64_ISS_COMMENT_MASK;
 	u64 brbcr;
 
 	if (!IS_ENABLED(CONFIG_ARM64_BRBE) || unlikely(!raw_atomic_read(&brbe_nr_tracers)))
 		return 0;
 
-	if (unlikely((esr_brk_comment(esr) != KPROBES_BRK_IMM) &
-		     (esr_brk_comment(esr) != KRETPROBES_BRK_IMM)) ||
+	if (unlikely(imm != KPROBES_BRK_IMM && imm != KRETPROBES_BRK_IMM) ||
 	    unlikely(!brbe_owned_by_perf()))
 		return 0;
 

@@ -388,6 +388,9 @@ static void no_hidden_gap_at_kprobe(uint64_t unused)
 	expect(sampler->tally.kernel, "all stacks are empty");
 	expect(!stacks_with_handler, "the kprobe's handler was recorded");
 
+	/* A member of a group that is sampled is no tracer. */
+	event_open(.branches = BR_ANY | KERNEL, .pid = sampler->spec.pid, .leader = sampler,
+		   .counting = true);
 	event_close(recorder);
 	collect(&stacks_with_handler, 1, "stacks with the kprobe's handler");
 }

@@ -390,7 +390,13 @@ static void guest_one_host_overflow(bool paused)
 {
 	const u64 end = 100 * TRAIL_STEPS;
 
+	/* A counter of the guest's own, with 64 bits if it can, is far from its end. */
 	guest_reset_pmu();
+	write_sysreg(ARMV8_PMU_PMCR_E | ARMV8_PMU_PMCR_LP, pmcr_el0);
+	write_sysreg(ARMV8_PMUV3_PERFCTR_INST_RETIRED, pmevtyper0_el0);
+	write_sysreg(1000, pmevcntr0_el0);
+	write_sysreg(EVENT_COUNTER, pmcntenset_el0);
+
 	guest_brbe_start(BRBCR_FREEZING);
 	brbe_walk(0, TRAIL_STEPS);
 	write_sysreg_s(TIMESTAMP, SYS_BRBTS_EL1);
