@@ -144,10 +144,12 @@ static __always_inline void brbe_park(struct branch_records *cpu,
 	}
 
 	brbe_prohibit();
-	if (has_vhe() && (cpu->filter & BRBE_GUEST))
-		write_sysreg_s(BRBCR_EL1_IDLE, SYS_BRBCR_EL12);
-	if (brbe_records_host(cpu, BRBE_KERNEL))
+	if (unlikely(cpu->filter & BRBE_GUEST)) {
+		if (has_vhe())
+			write_sysreg_s(BRBCR_EL1_IDLE, SYS_BRBCR_EL12);
+	} else if (cpu->filter & BRBE_KERNEL) {
 		isb();
+	}
 
 	cpu->filter = 0;
 }
@@ -172,14 +174,14 @@ void brbe_buffer_set_aside(struct branch_records *cpu)
 /* Record what the scheduled events want. */
 static __always_inline void brbe_follow_events(struct branch_records *cpu)
 {
+	bool wanted = cpu->host_filter | cpu->guest_filter;
 	u32 filter = cpu->host_filter;
 
 	if (raw_cpu_read(brbe_owner) == BRBE_OWNER_VCPU)
 		return;
 
-	cpu->cpuc->branch_active = filter || cpu->guest_filter;
-	raw_cpu_write(brbe_owner, cpu->cpuc->branch_active ? BRBE_OWNER_PERF :
-							     BRBE_OWNER_NONE);
+	cpu->cpuc->branch_active = wanted;
+	raw_cpu_write(brbe_owner, wanted ? BRBE_OWNER_PERF : BRBE_OWNER_NONE);
 
 	if (unlikely(cpu->vcpu_loaded) && cpu->guest_filter)
 		filter = cpu->guest_filter;
