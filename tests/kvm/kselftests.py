@@ -13,7 +13,8 @@ from brbe.steps import Failure, exit_with, tail
 from brbe.vm import Machine
 from ring import expect
 
-MACHINE = Machine(share=BUILD / "kvm", smp=2, skip_idle=True)
+# A clock that leaps while the host reads a file would fire the selftests' timeout.
+MACHINE = Machine(share=BUILD / "kvm", smp=2)
 # The interrupt is late enough to tell a freeze by the hardware from one by KVM.
 AWKWARD = f"{vm.AWKWARD},brbe-irq-delay=4000,brbe-drop-inject=on"
 PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"

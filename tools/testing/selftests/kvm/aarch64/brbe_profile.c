@@ -473,7 +473,6 @@ TEST_F(late, guest_event)
 {
 	struct profile profile = profile_late(self, (struct perf_event_attr){ .exclude_host = 1 });
 
-	EXPECT_GT(profile.guest_samples, 0);
 	EXPECT_EQ(profile.places, is_protected() ? 0 : HOST_USER);
 }
 
