@@ -17,6 +17,8 @@
 /* A full ring only loses samples. */
 #define RING_BYTES		(256 * 1024)
 
+#define MAX_SAMPLE_RATE		"/proc/sys/kernel/perf_event_max_sample_rate"
+
 #define COLLECT_SECONDS		10
 #define COLLECT_SAMPLES		100000
 #define MIN_NAP_US		1000
@@ -59,8 +61,9 @@ static struct perf_event_attr spec_to_attr(const struct event_spec *spec)
 
 	if (spec->branches)
 		attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+	/* Perf lowers this limit where its interrupts are slow, as in a guest. */
 	if (spec->frequency)
-		attr.sample_freq = spec->frequency;
+		attr.sample_freq = min_t(uint64_t, spec->frequency, read_number(MAX_SAMPLE_RATE));
 	else if (!spec->counting)
 		attr.sample_period = spec->period ?: PERIOD_LONG;
 	return attr;
