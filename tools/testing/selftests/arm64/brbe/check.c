@@ -152,6 +152,16 @@ static void check_straight_lines(const struct sample *sample)
 			reject(sample, i, "a gap: its target does not lead to the next branch");
 }
 
+/* A BPF trampoline calls the function that it wraps with a RET, and is returned to. */
+static bool ends_call_by_ret(const struct sample *sample, uint64_t i)
+{
+	for (uint64_t older = i + 1; older < sample->nr; older++)
+		if (sample->entries[older].type == PERF_BR_RET &&
+		    sample->entries[older].from + 4 == sample->entries[i].to)
+			return true;
+	return false;
+}
+
 /* With no call or return filtered out, kernel functions return to their callers. */
 static void check_kernel_returns(const struct sample *sample)
 {
@@ -168,7 +178,8 @@ static void check_kernel_returns(const struct sample *sample)
 			depth = 0;
 		else if (e->type == PERF_BR_CALL || e->type == PERF_BR_IND_CALL)
 			returns[depth++] = e->from + 4;
-		else if (e->type == PERF_BR_RET && depth && returns[--depth] != e->to)
+		else if (e->type == PERF_BR_RET && depth && !ends_call_by_ret(sample, i) &&
+			 returns[--depth] != e->to)
 			reject(sample, i, "a gap: the last call was from %#lx", returns[depth] - 4);
 	}
 }
