@@ -55,8 +55,8 @@ def expect_package_samples(*variables):
                  BUILD / "deb" / re.findall(r"linux-image-\S+\.deb", output)[-1], work])
         (image,), (config,) = work.glob("boot/vmlinuz-*"), work.glob("boot/config-*")
         result = Machine(kernel=image).run(
-            ["sh", "-ec", "cd /tmp; perf record -j any,u -c 10007 ls -R /etc >&2; "
-                          "perf script -F brstack"])
+            ["sh", "-ec", "perf record -o /tmp/data -j any,u -c 10007 ls -R /etc >/dev/null; "
+                          "perf script -i /tmp/data -F brstack"])
         if len(re.findall(r"0x\w+/0x\w+/", result.stdout)) < 1000:
             raise Failure(f"too few branches:\n{result.stdout}{result.stderr}")
         return kconfig.read(config)
