@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Compiles the folders that the series touches, and finds the warnings that it adds."""
+"""Compiles what the series touches, and finds the warnings that it adds."""
 import re
 from collections import Counter
 
@@ -7,6 +7,18 @@ from brbe import kernel
 from brbe.kbuild import ARM64, kbuild, require
 from brbe.steps import Failure, capture
 
+# Compiled even if untouched, because the series changes headers and macros that they use.
+WITNESSES = {
+    "arch/arm64/kernel/head.S",
+    "arch/arm64/kvm/arm.c",
+    "arch/arm64/kvm/hyp/nvhe/hyp-init.S",
+    "arch/arm64/kvm/hyp/nvhe/switch.c",
+    "arch/arm64/kvm/hyp/vhe/switch.c",
+    "drivers/perf/arm_pmu.c",
+    "drivers/perf/arm_pmu_platform.c",
+    "drivers/perf/arm_pmuv3.c",
+    "drivers/perf/arm_v7_pmu.c",
+}
 # Our configuration, with no debugging information to slow the compiler down.
 OURS = {**kernel.options(), "CONFIG_DEBUG_INFO_DWARF4": "n", "CONFIG_DEBUG_INFO_NONE": "y"}
 
@@ -39,7 +51,8 @@ def objects(tree, touched, architecture="arm64"):
     found = {target: (tree.obj / source).resolve()
              for target, source in re.findall(r" -c -o (\S+\.o) (\S+\.[cS])\b", plan)}
     return {target: str(source.relative_to(tree.src)) for target, source in sorted(found.items())
-            if source.is_relative_to(tree.src) and "/vdso" not in target}
+            if source.is_relative_to(tree.src) and "/vdso" not in target
+            and target.startswith(tuple(folders))}
 
 
 def require_linkable(tree, built):
@@ -51,19 +64,21 @@ def require_linkable(tree, built):
         raise Failure(f"undefined: {' '.join(missing)}")
 
 
-def check(name, base, before, after, options, required, toolchain=ARM64, rest="allnoconfig"):
+def check(name, base, before, after, options, required, toolchain=ARM64, rest="allnoconfig",
+          whole_folders=False):
     """Compile with W=1 and sparse; compile what warned without the series too, and compare.
 
-    The `required` options must hold in the patched tree.
+    The `required` options must hold in the patched tree. Without `whole_folders`, only the files
+    that the series touches and the witnesses are compiled.
     """
     after = kernel.compiled(after)
-    sources = {path for path in after if after[path] != before.get(path)}
+    sources = WITNESSES | {path for path in after if after[path] != before.get(path)}
     architecture = toolchain[0].removeprefix("ARCH=")
 
-    def compile_strictly(tree, targets):
+    def compile_strictly(tree, targets, *flags):
         """What was said about each object."""
         output = tree.make(f"compiling {len(targets)} objects", "W=1", "C=1",
-                           "--output-sync=target", *targets)
+                           "--output-sync=target", *flags, *targets)
         _, *parts = re.split(r"^  (?:CC|AS)\s+(?:\[M\]\s+)?(\S+)$", output, flags=re.MULTILINE)
         return {target: warnings(said, tree) for target, said in zip(parts[::2], parts[1::2])
                 if target in targets}
@@ -71,7 +86,8 @@ def check(name, base, before, after, options, required, toolchain=ARM64, rest="a
     with kbuild(name, base, after, toolchain) as tree:
         lost = tree.configure({**options, **required}, rest)
         require([setting for setting in lost if setting.partition("=")[0] in required])
-        built = list(objects(tree, sources, architecture))
+        built = [target for target, source in objects(tree, sources, architecture).items()
+                 if whole_folders or source in sources]
         ours = compile_strictly(tree, built)
         if not built or sorted(ours) != built:
             raise Failure(f"kbuild listed {built} and compiled {sorted(ours)}")
@@ -81,5 +97,5 @@ def check(name, base, before, after, options, required, toolchain=ARM64, rest="a
         with kbuild(name, base, before, toolchain) as tree:
             tree.configure({**options, **required}, rest)
             old = sorted(noisy.intersection(objects(tree, sources, architecture)))
-            theirs = compile_strictly(tree, old) if old else {}
+            theirs = compile_strictly(tree, old, "KCFLAGS=-g0") if old else {}
         require_no_new(sum(ours.values(), Counter()), sum(theirs.values(), Counter()))

@@ -10,16 +10,6 @@ from brbe.paths import BUILD, REPO
 from brbe.series import Series
 from brbe.steps import JOBS, step
 
-# Compiled even if untouched, because the series changes headers and macros that they use.
-WITNESSES = {
-    "arch/arm64/kernel/head.S",
-    "arch/arm64/kvm/arm.c",
-    "arch/arm64/kvm/hyp/nvhe/hyp-init.S",
-    "arch/arm64/kvm/hyp/nvhe/switch.c",
-    "arch/arm64/kvm/hyp/vhe/switch.c",
-    "drivers/perf/arm_pmu.c",
-    "drivers/perf/arm_pmuv3.c",
-}
 SELFTESTS = "tools/testing/selftests"
 
 
@@ -42,7 +32,7 @@ def kernel_builds():
         if kernel.compiled(files):
             with kbuild("matrix-patches", kernel.unpatched()[0], kernel.compiled(so_far)) as tree:
                 tree.configure(compiling.OURS)
-                wanted = WITNESSES | set(kernel.compiled(so_far))
+                wanted = compiling.WITNESSES | set(kernel.compiled(so_far))
                 built = [target for target, source in compiling.objects(tree, wanted).items()
                          if source in wanted]
                 tree.make(f"compiling {name}", "KCFLAGS=-Werror", *built)
