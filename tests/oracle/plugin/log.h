@@ -88,7 +88,7 @@ struct step {
  * @irq: the interrupt that led to the sample
  * @previous_irq: the one that led to the task's sample before; 0 for none
  * @window: the overflow came after every step below this index, since the CPU
- *	ran on from there with interrupts unmasked for too long, and took none
+ *	ran on from there for too long with the PMU's interrupt free to come
  * @task: the running task
  */
 struct moment {

@@ -2,7 +2,7 @@
 /*
  * Works out each branch, exception entry and exception return from the blocks
  * of code that QEMU runs. It uses the opcodes, the PC and the exception
- * registers, and nothing of BRBE or the PMU.
+ * registers. It uses nothing of BRBE, and of the PMU only whether it is on.
  *
  * A branch always ends a block, and its target shows when the CPU starts its
  * next one. Under -icount one thread runs all CPUs, so nothing here is locked,
@@ -14,6 +14,8 @@
 #define PSTATE_AARCH32	0x10
 #define HCR_VM		1
 #define HCR_E2H		0x400000000
+#define MSR_PMCR	0xd51b9c00
+#define PMCR_E		1
 #define VECTOR_SIZE	0x80
 #define VECTORS_SIZE	0x800
 
@@ -31,6 +33,7 @@ struct block {
 	enum ending ending;
 	enum kind kind;
 	__s32 offset;		/* of a direct branch's target */
+	bool writes_pmcr;	/* which ends a block */
 };
 
 struct cpu {
@@ -41,14 +44,16 @@ struct cpu {
 	enum level level;
 	__u32 begun;		/* instructions */
 	__u32 faulted;		/* those of them that may not count as a cycle */
-	__u32 unmasked;		/* @begun when a block last began unmasked */
+	__u32 unmasked;		/* @begun when the PMU could last have interrupted */
+	bool pmu_off;
+	__u32 pmcr_written;	/* @begun at that time */
 	__u32 irq;		/* the step of the last interrupt */
 	__u32 irq_unmasked;	/* @unmasked at that time */
 };
 
 static const char * const reg_names[NR_REGS] = {
 	"x0", "x1", "x2", "pc", "cpsr", "HCR_EL2", "VBAR", "VBAR_EL2",
-	"ELR_EL1", "ELR_EL2", "SPSR_EL1", "SPSR_EL2", "ESR_EL1", "ESR_EL2",
+	"ELR_EL1", "ELR_EL2", "SPSR_EL1", "SPSR_EL2", "ESR_EL1", "ESR_EL2", "PMCR_EL0",
 };
 
 static struct qemu_plugin_register *regs[NR_REGS];
@@ -101,7 +106,7 @@ static struct block decode(__u32 opcode)
 		return (struct block){ 0, ENDS_DIRECT, KIND_ISB, 4 };
 	if ((opcode & 0xffe0001e) == 0xd4000002)	/* HVC, SMC */
 		return (struct block){ 0, ENDS_FIRMWARE };
-	return (struct block){ 0, ENDS_PLAIN };
+	return (struct block){ .ending = ENDS_PLAIN, .writes_pmcr = (opcode & ~31) == MSR_PMCR };
 }
 
 static enum kind synchronous_kind(__u64 esr)
@@ -261,7 +266,14 @@ static void enter_block(unsigned int index, void *block)
 	else
 		cpu->level = level_of(pstate);
 
-	if (!(pstate & PSTATE_I) && cpu->level <= LEVEL_KERNEL)
+	if (cpu->block && cpu->block->writes_pmcr) {
+		cpu->pmu_off = !(read_reg(REG_PMCR) & PMCR_E);
+		cpu->pmcr_written = cpu->begun;
+	}
+
+	/* A PMU that is off holds its interrupt back, even a pseudo-NMI. */
+	if (!(pstate & PSTATE_I) && cpu->level <= LEVEL_KERNEL && !cpu->pmu_off &&
+	    cpu->begun - cpu->pmcr_written >= irq_delay)
 		cpu->unmasked = cpu->begun;
 	cpu->block = block;
 	cpu->pc = pc;

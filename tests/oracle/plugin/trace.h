@@ -18,7 +18,8 @@ enum reg {
 	REG_ELR = REG_VBAR + 2,
 	REG_SPSR = REG_ELR + 2,
 	REG_ESR = REG_SPSR + 2,
-	NR_REGS = REG_ESR + 2
+	REG_PMCR = REG_ESR + 2,
+	NR_REGS
 };
 
 __u64 read_reg(enum reg reg);
