@@ -23,7 +23,7 @@ COMMANDS = {
     "lbr": f"{RECORD} --call-graph lbr -- true",
     "kernel": f"{RECORD} -e instructions:k -a -b -c 500009 -- {COPY}=50000",
 }
-REPORT = "perf report -i kernel.data --stdio --sort symbol_from >kernel.report"
+REPORT = "perf report -f -i kernel.data --stdio --sort symbol_from >kernel.report"
 COND, CALL, RET, SYSCALL, ERET = 1, 4, 6, 7, 11
 
 

@@ -55,7 +55,7 @@ def make_reports() -> None:
                   for name, options in RECORDINGS.items()))
     (FOLDER / "foreign.data").write_bytes((FOLDER / "exceptions.data").read_bytes().replace(
         header_string(b"aarch64"), header_string(b"x86_64")))
-    run("\n".join(f"{perf} {options} >{whose}-{name}.txt"
+    run("\n".join(f"{perf} {options} -f >{whose}-{name}.txt"
                   for whose, perf in PERFS.items() for name, options in REPORTS.items()))
 
 
