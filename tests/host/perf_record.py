@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs the commands that people type, with Debian's perf, and checks what they record."""
 import re
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from brbe.cache import scratch
 from brbe.steps import Failure, exit_with
 from brbe.vm import Machine
 
-COPY = "dd if=/dev/zero of=/dev/null bs=512 count"
+COPY = "dd if=/dev/zero of=/dev/null count"
 RECORD = "perf record --no-buildid --no-bpf-event"
 COMMANDS = {
     "all_cpus": f"{RECORD} --branch-filter any,save_type -a -- ls",
@@ -21,7 +22,8 @@ COMMANDS = {
     "returns": f"{RECORD} -j any_ret,u,k,save_type -c 20011 -- {COPY}=1000",
     "two_levels": f"{RECORD} -e cycles:u -e instructions:k -b -c 20011 -- {COPY}=1000",
     "lbr": f"{RECORD} --call-graph lbr -- true",
-    "kernel": f"{RECORD} -e instructions:k -a -b -c 500009 -- {COPY}=50000",
+    # With blocks of one byte a stack spans most of the loop, wherever the samples happen to fall.
+    "kernel": f"{RECORD} -e instructions:k -a -b -c 500009 -- {COPY}=100000 bs=1",
 }
 REPORT = "perf report -f -i kernel.data --stdio --sort symbol_from >kernel.report"
 COND, CALL, RET, SYSCALL, ERET = 1, 4, 6, 7, 11
@@ -102,9 +104,12 @@ def kernel_autofdo_recipe(work: Path) -> None:
         for newer, older in zip(stack, stack[1:]):
             expect(0 <= newer.source - older.target < 4096,
                    f"no straight line from {older.target:#x} to {newer.source:#x}")
-    report = (work / "kernel.report").read_text()
-    hottest = re.findall(r"%\s+\[k\] (\S+)", report)[:30]
-    expect({"vfs_read", "vfs_write"} <= set(hottest), f"the hottest functions are {hottest}")
+    # The report has a row for each pair of source and target functions.
+    shares = Counter()
+    for share, name in re.findall(r"([\d.]+)%\s+\[k\] (\S+)", (work / "kernel.report").read_text()):
+        shares[name] += float(share)
+    # Each takes two or more of the loop's 100 or so branches.
+    expect(min(shares["vfs_read"], shares["vfs_write"]) >= 1, f"the profile is {shares}")
 
 
 CHECKS = (all_cpus_with_types, one_cpu, plain_after_typed_has_no_stray_bits, plain_has_cycles,
