@@ -324,7 +324,7 @@ void random_mix(uint64_t unused)
 	expect(getenv("SEED"), "SEED is not set");
 	srandom(atol(getenv("SEED")));
 	/* Leave time for more than interrupts, but do not let perf lower the rate further. */
-	change_setting("/proc/sys/kernel/perf_event_max_sample_rate", "2000");
+	change_setting(MAX_SAMPLE_RATE, "2000");
 	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
 	must(prctl(PR_SET_CHILD_SUBREAPER, 1));
 

@@ -239,7 +239,7 @@ static void throttling(uint64_t unused)
 	struct walk *walk = walk_new(1);
 	struct event *event;
 
-	change_setting("/proc/sys/kernel/perf_event_max_sample_rate", "2000");
+	change_setting(MAX_SAMPLE_RATE, "2000");
 	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	walk_add(walk, call_work(walk, 32768), NO_CALL);
 	event = event_open(.branches = BR_ANY | USER, .pid = task_walking(walk),

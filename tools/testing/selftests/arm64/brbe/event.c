@@ -17,8 +17,6 @@
 /* A full ring only loses samples. */
 #define RING_BYTES		(256 * 1024)
 
-#define MAX_SAMPLE_RATE		"/proc/sys/kernel/perf_event_max_sample_rate"
-
 #define COLLECT_SECONDS		10
 #define COLLECT_SAMPLES		100000
 #define MIN_NAP_US		1000

@@ -38,6 +38,8 @@
 #define PERIOD_LONG	2503	/* more than 64 branches of any one class */
 #define PERIOD_NEVER	0x10000000000
 
+#define MAX_SAMPLE_RATE	"/proc/sys/kernel/perf_event_max_sample_rate"
+
 #define ALL_TASKS	(-1)
 
 enum counted { COUNT_USER, COUNT_KERNEL, COUNT_BOTH };

@@ -169,12 +169,9 @@ TEST_F(undefined, id_field_cleared)
 TEST_F(undefined, id_field_cleared_after_failed_run)
 {
 	struct kvm_vm *vm = vm_create(1);
-	struct kvm_vcpu_init init;
-	struct kvm_vcpu *vcpu;
+	struct kvm_vcpu_init init = brbe_init_with_pmu(vm);
+	struct kvm_vcpu *vcpu = aarch64_vcpu_add(vm, 0, &init, NULL);
 
-	vm_ioctl(vm, KVM_ARM_PREFERRED_TARGET, &init);
-	init.features[0] |= BIT(KVM_ARM_VCPU_PMU_V3);
-	vcpu = aarch64_vcpu_add(vm, 0, &init, NULL);
 	vm_init_descriptor_tables(vm);
 	vcpu_init_descriptor_tables(vcpu);
 	ASSERT_EQ(__vcpu_run(vcpu), -1);

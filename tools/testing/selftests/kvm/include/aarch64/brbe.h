@@ -65,6 +65,7 @@ void guest_brbe_assert_same(const struct brbe_state *found, const struct brbe_st
 u64 guest_brbe_access(const struct brbe_access *access, u64 x0);
 
 /* For the host */
+struct kvm_vcpu_init brbe_init_with_pmu(struct kvm_vm *vm);
 struct kvm_vcpu *brbe_vm_create(void *guest_code);
 void brbe_vm_create_with_vcpus(unsigned int nr, void *guest_code, struct kvm_vcpu **vcpus);
 struct kvm_vcpu *brbe_vm_recreate(struct kvm_vm *vm);

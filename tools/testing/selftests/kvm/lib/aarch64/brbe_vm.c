@@ -13,7 +13,7 @@
 /* No test's own guest goes this far along the trail. */
 #define RIVAL_FIRST_STEP	900
 
-static struct kvm_vcpu_init init_with_pmu(struct kvm_vm *vm)
+struct kvm_vcpu_init brbe_init_with_pmu(struct kvm_vm *vm)
 {
 	struct kvm_vcpu_init init;
 
@@ -48,7 +48,7 @@ void brbe_vm_create_with_vcpus(unsigned int nr, void *guest_code, struct kvm_vcp
 	TEST_REQUIRE(kvm_has_cap(KVM_CAP_ARM_PMU_V3));
 
 	vm = vm_create(nr);
-	init = init_with_pmu(vm);
+	init = brbe_init_with_pmu(vm);
 	vm_init_descriptor_tables(vm);
 
 	for (i = 0; i < nr; i++) {
@@ -71,7 +71,7 @@ struct kvm_vcpu *brbe_vm_create(void *guest_code)
 /* Destroy a VM, and make a new one that has only its memory. */
 struct kvm_vcpu *brbe_vm_recreate(struct kvm_vm *vm)
 {
-	struct kvm_vcpu_init init = init_with_pmu(vm);
+	struct kvm_vcpu_init init = brbe_init_with_pmu(vm);
 	struct kvm_vcpu *vcpu;
 
 	kvm_vm_release(vm);
@@ -86,7 +86,7 @@ struct kvm_vcpu *brbe_vm_recreate(struct kvm_vm *vm)
 /* KVM_ARM_VCPU_INIT again. Then the vCPU needs a stack and an entry point. */
 void brbe_vcpu_reset(struct kvm_vcpu *vcpu)
 {
-	struct kvm_vcpu_init init = init_with_pmu(vcpu->vm);
+	struct kvm_vcpu_init init = brbe_init_with_pmu(vcpu->vm);
 
 	vcpu_run_complete_io(vcpu);
 	aarch64_vcpu_setup(vcpu, &init);
