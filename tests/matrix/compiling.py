@@ -5,20 +5,10 @@ from collections import Counter
 
 from brbe import kernel
 from brbe.kbuild import ARM64, kbuild, require
-from brbe.steps import Failure, capture
+from brbe.paths import BUILD
+from brbe.steps import JOBS, Failure, capture, step
 
-# Compiled even if untouched, because the series changes headers and macros that they use.
-WITNESSES = {
-    "arch/arm64/kernel/head.S",
-    "arch/arm64/kvm/arm.c",
-    "arch/arm64/kvm/hyp/nvhe/hyp-init.S",
-    "arch/arm64/kvm/hyp/nvhe/switch.c",
-    "arch/arm64/kvm/hyp/vhe/switch.c",
-    "drivers/perf/arm_pmu.c",
-    "drivers/perf/arm_pmu_platform.c",
-    "drivers/perf/arm_pmuv3.c",
-    "drivers/perf/arm_v7_pmu.c",
-}
+SELFTESTS = "tools/testing/selftests"
 # Our configuration, with no debugging information to slow the compiler down.
 OURS = {**kernel.options(), "CONFIG_DEBUG_INFO_DWARF4": "n", "CONFIG_DEBUG_INFO_NONE": "y"}
 
@@ -64,15 +54,13 @@ def require_linkable(tree, built):
         raise Failure(f"undefined: {' '.join(missing)}")
 
 
-def check(name, base, before, after, options, required, toolchain=ARM64, rest="allnoconfig",
-          whole_folders=False):
-    """Compile with W=1 and sparse; compile what warned without the series too, and compare.
+def check(name, base, before, after, options, required, toolchain=ARM64, rest="allnoconfig"):
+    """Compile the touched folders with W=1 and sparse, and what warned without the series too.
 
-    The `required` options must hold in the patched tree. Without `whole_folders`, only the files
-    that the series touches and the witnesses are compiled.
+    No warning may be new, and the `required` options must hold in the patched tree.
     """
     after = kernel.compiled(after)
-    sources = WITNESSES | {path for path in after if after[path] != before.get(path)}
+    sources = {path for path in after if after[path] != before.get(path)}
     architecture = toolchain[0].removeprefix("ARCH=")
 
     def compile_strictly(tree, targets, *flags):
@@ -86,8 +74,7 @@ def check(name, base, before, after, options, required, toolchain=ARM64, rest="a
     with kbuild(name, base, after, toolchain) as tree:
         lost = tree.configure({**options, **required}, rest)
         require([setting for setting in lost if setting.partition("=")[0] in required])
-        built = [target for target, source in objects(tree, sources, architecture).items()
-                 if whole_folders or source in sources]
+        built = list(objects(tree, sources, architecture))
         ours = compile_strictly(tree, built)
         if not built or sorted(ours) != built:
             raise Failure(f"kbuild listed {built} and compiled {sorted(ours)}")
@@ -99,3 +86,10 @@ def check(name, base, before, after, options, required, toolchain=ARM64, rest="a
             old = sorted(noisy.intersection(objects(tree, sources, architecture)))
             theirs = compile_strictly(tree, old, "KCFLAGS=-g0") if old else {}
         require_no_new(sum(ours.values(), Counter()), sum(theirs.values(), Counter()))
+
+
+def make_selftests(name, folder, *arguments):
+    step("matrix", f"compiling {name}",
+         ["make", "-C", folder, f"-j{JOBS}", "ARCH=arm64",
+          "CROSS_COMPILE=aarch64-linux-gnu-",
+          f"KHDR_INCLUDES=-isystem {(BUILD / 'usr').resolve()}/include", *arguments])

@@ -6,11 +6,22 @@ from brbe import kernel
 from brbe.git import git
 from brbe.kbuild import kbuild
 from brbe.patch import File
-from brbe.paths import BUILD, REPO
+from brbe.paths import REPO
 from brbe.series import Series
-from brbe.steps import JOBS, step
+from compiling import SELFTESTS, make_selftests
 
-SELFTESTS = "tools/testing/selftests"
+# Compiled even if untouched, because the series changes headers and macros that they use.
+WITNESSES = {
+    "arch/arm64/kernel/head.S",
+    "arch/arm64/kvm/arm.c",
+    "arch/arm64/kvm/hyp/nvhe/hyp-init.S",
+    "arch/arm64/kvm/hyp/nvhe/switch.c",
+    "arch/arm64/kvm/hyp/vhe/switch.c",
+    "drivers/perf/arm_pmu.c",
+    "drivers/perf/arm_pmu_platform.c",
+    "drivers/perf/arm_pmuv3.c",
+    "drivers/perf/arm_v7_pmu.c",
+}
 
 
 def steps():
@@ -32,18 +43,11 @@ def kernel_builds():
         if kernel.compiled(files):
             with kbuild("matrix-patches", kernel.unpatched()[0], kernel.compiled(so_far)) as tree:
                 tree.configure(compiling.OURS)
-                wanted = compiling.WITNESSES | set(kernel.compiled(so_far))
+                wanted = WITNESSES | set(kernel.compiled(so_far))
                 built = [target for target, source in compiling.objects(tree, wanted).items()
                          if source in wanted]
                 tree.make(f"compiling {name}", "KCFLAGS=-Werror", *built)
                 compiling.require_linkable(tree, built)
-
-
-def make_selftests(name, tree, folder, *arguments):
-    step("matrix", f"compiling {name}",
-         ["make", "-C", tree.src / folder, f"-j{JOBS}", "ARCH=arm64",
-          "CROSS_COMPILE=aarch64-linux-gnu-",
-          f"KHDR_INCLUDES=-isystem {(BUILD / 'usr').resolve()}/include", *arguments])
 
 
 def tools_build():
@@ -56,7 +60,7 @@ def tools_build():
             if code[0].startswith("tools/perf/"):
                 build_perf.build(tree.src, tree.obj / "perf")
             elif code[0].startswith(f"{SELFTESTS}/arm64/"):
-                make_selftests(name, tree, SELFTESTS, "TARGETS=arm64", "ARM64_SUBTARGETS=brbe",
+                make_selftests(name, tree.src / SELFTESTS, "TARGETS=arm64", "ARM64_SUBTARGETS=brbe",
                                f"O={tree.obj}", "USERCFLAGS=-Werror", "FORCE_TARGETS=1")
             else:
                 # Every program links the whole library.
@@ -64,5 +68,6 @@ def tools_build():
                 programs = {path.removeprefix(f"{SELFTESTS}/kvm/").removesuffix(".c")
                             .replace("aarch64/get-reg", "get-reg")
                             for path in code if "/lib/" not in path} or {"aarch64/set_id_regs"}
-                make_selftests(name, tree, f"{SELFTESTS}/kvm", f"OUTPUT={out}", f"abs_objdir={out}",
-                               "EXTRA_CFLAGS=-Werror", *(out / program for program in programs))
+                make_selftests(name, tree.src / SELFTESTS / "kvm", f"OUTPUT={out}",
+                               f"abs_objdir={out}", "EXTRA_CFLAGS=-Werror",
+                               *(out / program for program in programs))

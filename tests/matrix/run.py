@@ -33,10 +33,10 @@ VARIATIONS = {
 }
 
 
-def with_series(options, required, toolchain=ARM64, **more):
+def with_series(options, required, toolchain=ARM64, rest="allnoconfig"):
     name = {ARM64: "matrix", CLANG: "matrix-clang", ARM: "matrix-arm"}[toolchain]
     base, after = kernel.patched()
-    compiling.check(name, base, kernel.unpatched()[1], after, options, required, toolchain, **more)
+    compiling.check(name, base, kernel.unpatched()[1], after, options, required, toolchain, rest)
 
 
 def debian_config():
@@ -45,8 +45,7 @@ def debian_config():
         packed = files / "usr/src/linux-config-6.12/config.arm64_none_arm64.xz"
         (work / "config").write_bytes(lzma.decompress(packed.read_bytes()))
         return work / "config"
-    with_series(kconfig.read(once("sources/debian-arm64.config", make)), BRBE,
-                rest="alldefconfig", whole_folders=True)
+    with_series(kconfig.read(once("sources/debian-arm64.config", make)), BRBE, rest="alldefconfig")
 
 
 def manual():

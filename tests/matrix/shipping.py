@@ -10,18 +10,17 @@ from brbe.apt import Apt
 from brbe.cache import scratch
 from brbe.paths import BUILD, REPO
 from brbe.series import Series
-from brbe.steps import JOBS, Failure, capture, step
+from brbe.steps import Failure, capture, step
 from brbe.vm import Machine
+from compiling import SELFTESTS, make_selftests
 
 
 def kselftests():
     """All of TARGETS=arm64 is installed, and its own runner runs two of ours."""
     with scratch() as work:
-        step("matrix", "installing the arm64 kselftests",
-             ["make", "-C", (BUILD / "linux").resolve() / "tools/testing/selftests", f"-j{JOBS}",
-              "TARGETS=arm64", "install", "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-",
-              f"O={work}", f"INSTALL_PATH={work}/install", "FORCE_TARGETS=1",
-              f"KHDR_INCLUDES=-isystem {(BUILD / 'usr').resolve()}/include"])
+        make_selftests("the arm64 kselftests", (BUILD / "linux").resolve() / SELFTESTS,
+                       "TARGETS=arm64", "install", f"O={work}", f"INSTALL_PATH={work}/install",
+                       "FORCE_TARGETS=1")
         listed = set((work / "install/kselftest-list.txt").read_text().split())
         ours = {f"arm64:{path.stem}" for path in REPO.glob("tools/**/arm64/brbe/brbe_*.c")}
         if not ours or not ours < listed:
