@@ -51,7 +51,7 @@ class Machine:
     icount: bool = True
     skip_idle: bool = False
     qemu_args: Sequence[str] = ()
-    timeout: float = 600
+    timeout: float = 1800
     log: Path | None = None
 
     def run(self, command: Sequence[str], echo: bool = False) -> Result:

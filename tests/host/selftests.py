@@ -37,7 +37,9 @@ class Run:
         script += "".join(f"; ./{program}" for program in self.programs)
         if "suspend" in script:
             return self.machine.run(["sh", "-c", FROM_MEMORY.read_text(), "sh", script]).console
-        result = self.machine.run(["sh", "-c", f"cd arm64; {script}"])
+        # The clock leaps while the host reads a file, which would use up a test's time.
+        preload = "cp -r arm64 /tmp; cd /tmp/arm64; cat /lib/*/libc.so.6 >/dev/null"
+        result = self.machine.run(["sh", "-c", f"{preload}; {script}"])
         return result.stdout + result.stderr
 
 

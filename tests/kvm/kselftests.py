@@ -90,7 +90,9 @@ MATRICES = {"quick": quick, "full": full, "flavours": flavours}
 @cache
 def outputs(name: str, machine: Machine, programs: tuple[Program, ...]) -> list[str] | Failure:
     """Each program's output and then its status, all from one boot."""
-    script = "".join(f"./{program.command} 2>&1; echo @@$?@@; " for program in programs)
+    # The tests do a fixed amount of work, so perf must not lower its sample rate.
+    script = "echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent; "
+    script += "".join(f"./{program.command} 2>&1; echo @@$?@@; " for program in programs)
     try:
         output = machine.run(["sh", "-c", script]).stdout
     except Failure as error:

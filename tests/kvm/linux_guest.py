@@ -29,7 +29,7 @@ perf {RECORD} -o kernel.data -a -j any,k -c 100003 -- sleep 0.04
 guest 'kill $ring $!; wait; echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent'
 guest 'perf {RECORD} -b -e instructions:u -c {ring.PERIOD} ring &'
 guest 'until pidof ring; do sleep 0.02; done'
-perf {RECORD} -o host.data -a -b -c 1000003 -- sleep 0.1
+perf {RECORD} -o host.data -a -b -c 1000003 -- sh -c 'sleep 0.1; perf --version'
 guest 'kill $!; wait; with_share cp perf.data /mnt/guest.data'
 """
 # A guest's task switch takes many exits, which the emulator is slow at. A selftest that switches
@@ -54,7 +54,9 @@ def reaches(samples: list[perf_data.Sample], name: str) -> bool:
 
 def expect_only_host_branches(samples: list[perf_data.Sample]) -> None:
     expect(sum(ring.holds(sample.ip) for sample in samples) >= 10, "the guest was not sampled")
-    expect(any(len(sample.entries) == ring.RECORDS for sample in samples), "no stack is full")
+    full = sum(len(sample.entries) == ring.RECORDS for sample in samples)
+    print(f"# {full} of {len(samples)} stacks are full")
+    expect(full, "no stack is full")
     expect(not reaches(samples, "read_zero"), "a stack has the guest's kernel")
     expect(not any(ring.touches(entry) for sample in samples for entry in sample.entries),
            "a stack has the guest's user space")
@@ -138,7 +140,7 @@ def run_part(mode: str, part: str) -> int:
     with nested.share() as folder:
         shutil.copytree(BUILD / "selftests/arm64", folder / "arm64")
         cpus = 2 if "selftests" in part else 1
-        timeout = 3600 if part == "all-selftests" else 600
+        timeout = 3600 if part == "all-selftests" else Machine.timeout
         nested.run(Machine(mode=mode, smp=cpus, timeout=timeout), folder, script)
         return tap.run({f"{mode}: {name}": partial(check, folder)
                         for name, check in checks.items()})

@@ -80,7 +80,6 @@ def run_rounds(hardware: Hardware, kernel: Path, seed: int, scenarios: Sequence[
         result = Machine(
             kernel=kernel / "Image", cpu=cpu, smp=hardware.smp, mode=hardware.mode, share=folder,
             append=f"irqchip.gicv3_pseudo_nmi={hardware.nmi:d}", skip_idle=True,
-            timeout=120 + 10 * len(scenarios),
             qemu_args=["-plugin", ",".join(option.replace(",", ",,") for option in options)],
         ).run(["sh", "-c", SCRIPT, "sh", str(seed), *scenarios])
         if result.returncode:

@@ -29,8 +29,9 @@ FULL = [Hardware(8 << size, ("vhe", "nvhe")[mode], bool(unkind),
                  smp=(2, 4)[(size + mode + unkind) % 2], nmi=bool((size // 2 + mode + unkind) % 2))
         for size, mode, unkind in itertools.product(range(4), range(2), range(2))]
 QUICK = [FULL[1], FULL[6], FULL[11], FULL[12]]
-# The machines, the rounds in each, and the least number of stacks.
-CAMPAIGNS = {"quick": (QUICK, SCENARIOS, 50_000),
+# The machines, the rounds in each, and the least number of stacks. A round of exceptions meets the
+# rarest kinds only about once.
+CAMPAIGNS = {"quick": (QUICK, SCENARIOS + ("exceptions",) * 4, 50_000),
              "full": (FULL, SCENARIOS + (*DENSE, "dense", "switching") * 3, 1_000_000)}
 
 

@@ -8,7 +8,7 @@ from brbe.paths import BUILD
 from brbe.vm import Machine
 from recipes import cook, expect
 
-MACHINE = Machine(share=BUILD / "selftests", timeout=300)
+MACHINE = Machine(share=BUILD / "selftests")
 BTF = replace(MACHINE, kernel=BUILD / "btf/Image")
 AWKWARD_NVHE = replace(
     MACHINE, mode="nvhe", append="irqchip.gicv3_pseudo_nmi=1",

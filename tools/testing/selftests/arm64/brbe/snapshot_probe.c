@@ -178,6 +178,8 @@ static struct probe probe_event(enum bpf_prog_type type, int event_fd)
 
 struct probe probe_overflow(int event_fd)
 {
+	/* The program slows the handler down, for which perf would lower the sample rate. */
+	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
 	return probe_event(BPF_PROG_TYPE_PERF_EVENT, event_fd);
 }
 

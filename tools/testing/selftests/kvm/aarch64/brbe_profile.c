@@ -4,6 +4,8 @@
  * branches or the host's, at the levels that it asks for, and never both.
  */
 #include <pthread.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
 #include <linux/sizes.h>
@@ -100,12 +102,16 @@ static struct kvm_vcpu *create_two_level_guest(bool high)
 
 static void run_everywhere(struct kvm_vcpu *vcpu)
 {
+	static char bytes[SZ_16K];
 	int run;
 
 	for (run = 0; run < RUNS; run++) {
 		brbe_run_to(vcpu, UCALL_NONE);
 		brbe_walk(0, LAPS * TRAIL_STEPS);
 	}
+
+	/* KVM_RUN spends too little time in the host's kernel to be sure of a sample. */
+	TEST_ASSERT_EQ(syscall(__NR_getrandom, bytes, sizeof(bytes), GRND_INSECURE), sizeof(bytes));
 }
 
 static enum place place_of(u64 address)
