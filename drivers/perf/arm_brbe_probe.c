@@ -57,6 +57,10 @@ void brbe_reset(struct arm_pmu *pmu)
 	cpu->size = brbe_cpu_size();
 	if (cpu->size)
 		brbe_buffer_reset(cpu);
+
+	/* The CPU may have been offline when its PMU was probed. */
+	if (cpu->size > pmu->branch_depth)
+		pmu->branch_depth = cpu->size;
 }
 
 static int brbe_event_init(struct perf_event *event)

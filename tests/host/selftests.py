@@ -149,6 +149,14 @@ def expect_predictions_after_hotplug() -> None:
         raise Failure(output)
 
 
+def expect_caps_to_cover_a_late_cpu() -> None:
+    caps = "cat /sys/bus/event_source/devices/armv8*/caps/branches"
+    output = replace(MACHINE, cpu="brbe-records-per-cpu=8:64", append="maxcpus=1").run(
+        ["sh", "-c", f"{caps}; echo 1 >/sys/devices/system/cpu/cpu1/online; {caps}"]).stdout
+    if output.split() != ["8", "64"]:
+        raise Failure(f"caps/branches before and after: {output.split()}")
+
+
 def main(matrix: str, pattern: str = "*") -> int:
     checks: dict[str, Callable[[], object]] = {
         name: partial(expect_passes, name, run)
@@ -156,6 +164,7 @@ def main(matrix: str, pattern: str = "*") -> int:
     checks["no-brbe"] = expect_skips_without_brbe
     checks["arm64.nobrbe"] = expect_parameter_hides_brbe
     checks["protected-unlike-hotplug"] = expect_predictions_after_hotplug
+    checks["late-larger-cpu"] = expect_caps_to_cover_a_late_cpu
     chosen = {name: check for name, check in checks.items() if fnmatch(name, pattern)}
     if not chosen:
         sys.exit(f"{pattern} matches none of: {' '.join(checks)}")
