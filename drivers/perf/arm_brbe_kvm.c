@@ -50,6 +50,16 @@ unsigned int brbe_guest_size(void)
 }
 
 /**
+ * brbe_vcpu_wanted() - find whether perf would record a guest on this CPU
+ *
+ * Return: true if an event that wants a guest's branches is scheduled.
+ */
+bool brbe_vcpu_wanted(void)
+{
+	return this_cpu_ptr(brbe_cpus)->guest_filter;
+}
+
+/**
  * brbe_vcpu_load() - tell perf that a vCPU is loaded and does not use the buffer
  * @recordable: whether the guest can be run with the value that is returned
  *

@@ -193,9 +193,7 @@ void kvm_brbe_write_control(struct kvm_vcpu *vcpu, u32 reg, u64 val)
 {
 	guard(preempt)();
 
-	if (vcpu->arch.brbe.state == KVM_BRBE_OWNED)
-		kvm_brbe_sync(vcpu);
-
+	kvm_brbe_settle_freeze(vcpu);
 	kvm_brbe_set_reg(vcpu, reg, val);
 	kvm_brbe_activate(vcpu);
 }

@@ -186,7 +186,7 @@ static u64 freezing_flags(struct kvm_vcpu *vcpu)
 /*
  * A flag freezes the buffer as soon as the guest is at a level that records.
  * The hardware cannot see to that, as the host clears the physical flag at once
- * and some virtual ones have none. Nor is there a trap for a change of level.
+ * and some virtual ones have none. Nor is KVM told of a change of level.
  * So freeze now, unless an interrupt is going to keep the guest at EL1.
  */
 static bool freeze_is_due(struct kvm_vcpu *vcpu)
@@ -255,6 +255,21 @@ static void settle_freeze(struct kvm_vcpu *vcpu)
 	brbe->brbts = read_sysreg_s(SYS_BRBTS_EL1);
 }
 
+/**
+ * kvm_brbe_settle_freeze() - accept or undo a freeze by the hardware, if any
+ * @vcpu: the loaded vCPU
+ *
+ * A freeze is judged by the guest's controls and overflow flags, so this must
+ * come before a change to either.
+ */
+void kvm_brbe_settle_freeze(struct kvm_vcpu *vcpu)
+{
+	guard(preempt)();
+
+	if (vcpu->arch.brbe.state == KVM_BRBE_OWNED)
+		settle_freeze(vcpu);
+}
+
 static void freeze_if_due(struct kvm_vcpu *vcpu)
 {
 	struct kvm_brbe *brbe = &vcpu->arch.brbe;
@@ -265,8 +280,8 @@ static void freeze_if_due(struct kvm_vcpu *vcpu)
 
 /**
  * kvm_brbe_activate() - give a vCPU the buffer, with its two controls as saved
- * @vcpu: the loaded vCPU. If it has the buffer already, kvm_brbe_sync() must
- *	have been called since the guest last ran, or a freeze may be lost.
+ * @vcpu: the loaded vCPU. Unless kvm_brbe_settle_freeze() has been called since
+ *	the guest last ran, a freeze may be lost.
  */
 void kvm_brbe_activate(struct kvm_vcpu *vcpu)
 {
@@ -295,6 +310,12 @@ void kvm_brbe_sync(struct kvm_vcpu *vcpu)
 	if (brbe->state == KVM_BRBE_OWNED) {
 		settle_freeze(vcpu);
 		freeze_if_due(vcpu);
+
+		/* A busy vCPU with a CPU to itself might never be put otherwise. */
+		if (!(brbe->brbcr & BRBCR_ELx_ENABLES) && brbe_vcpu_wanted()) {
+			kvm_arch_vcpu_put(vcpu);
+			kvm_arch_vcpu_load(vcpu, smp_processor_id());
+		}
 	} else if ((brbe->brbcr & BRBCR_ELx_ENABLES) && kvm_has_brbe(vcpu->kvm)) {
 		kvm_brbe_activate(vcpu);
 	} else if (brbe_owned_by_perf()) {
@@ -369,9 +390,7 @@ void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu)
 	    !(brbe->brbcr & (vcpu_mode_priv(vcpu) ? BRBCR_ELx_ExBRE : BRBCR_ELx_ENABLES)))
 		return;
 
-	if (brbe->state == KVM_BRBE_OWNED)
-		settle_freeze(vcpu);
-
+	kvm_brbe_settle_freeze(vcpu);
 	if (brbe->brbfcr & BRBFCR_EL1_PAUSED)
 		return;
 

@@ -9,6 +9,7 @@
 #include <asm/brbe.h>
 
 unsigned int brbe_guest_size(void);
+bool brbe_vcpu_wanted(void);
 u64 brbe_vcpu_load(bool recordable);
 void brbe_vcpu_pc_moved(void);
 bool brbe_vcpu_take(const struct brbe_record *saved_copy, bool *intact);

@@ -61,8 +61,10 @@ static __always_inline void __kvm_brbe_untrap(void)
 }
 
 #ifdef CONFIG_KVM_ARM_BRBE
+void kvm_brbe_settle_freeze(struct kvm_vcpu *vcpu);
 void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu);
 #else
+static inline void kvm_brbe_settle_freeze(struct kvm_vcpu *vcpu) { }
 static inline void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu) { }
 #endif
 

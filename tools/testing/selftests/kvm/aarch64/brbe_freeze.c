@@ -278,6 +278,32 @@ TEST(exit_right_after_overflow)
 	}
 }
 
+/* Sooner or later, the PMU's interrupt comes during the write's own exit. */
+static void guest_clears_flag_after_overflow(void)
+{
+	struct brbe_state state;
+	int wait;
+
+	for (wait = 0; wait < LAST_STEP; wait += 16) {
+		guest_reset_pmu();
+		guest_brbe_start(BRBCR_FREEZING);
+		guest_count(ARMV8_PMUV3_PERFCTR_INST_RETIRED, -OVERFLOW_STEP);
+		brbe_walk(0, OVERFLOW_STEP / 4 + wait);
+		guest_clear_overflow_flags();
+
+		__GUEST_ASSERT(guest_paused(), "The freeze is undone after %d steps", wait);
+		guest_brbe_read(&state);
+		GUEST_ASSERT(brbe_nr_valid(&state) >= FEW_STEPS);
+	}
+
+	GUEST_DONE();
+}
+
+TEST(flag_cleared_right_after_overflow)
+{
+	brbe_run_to(brbe_vm_create(guest_clears_flag_after_overflow), UCALL_DONE);
+}
+
 static void guest_overflow_without_fzp(void)
 {
 	guest_reset_pmu();

@@ -349,6 +349,34 @@ TEST(guest_that_records_comes_first)
 			  TRAIL_STEPS - 1 - i);
 }
 
+static void guest_stops_recording(void)
+{
+	guest_brbe_start(BRBCR_RECORDING);
+	brbe_walk(0, TRAIL_STEPS);
+	guest_brbe_set_controls(BRBCR_TS(VIRTUAL), BRBFCR_EL1_INDCALL);
+
+	brbe_walk(0, RUNS * LAPS * TRAIL_STEPS + 1);
+	guest_brbe_assert_steps(TRAIL_STEPS, TRAIL_STEPS);
+	GUEST_DONE();
+}
+
+/* The vCPU is never put, and it must still find its own records at the end. */
+TEST(guest_that_has_stopped_makes_way)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_stops_recording);
+	struct host_event event;
+	struct profile profile;
+
+	if (!brbe_get_id_field(vcpu))
+		SKIP(return, "KVM does not offer BRBE");
+
+	event = start((struct perf_event_attr){ .exclude_host = 1 }, HOST_EVENT_THIS_THREAD);
+	brbe_run_to(vcpu, UCALL_DONE);
+	profile = finish(&event);
+
+	EXPECT_GT(profile.guest_samples_with_stacks, profile.samples / 2);
+}
+
 #define HISTORY_STEPS	3
 
 /* The thread makes a few calls on each side of a run, and then has them all. */
