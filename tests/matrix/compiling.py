@@ -2,6 +2,7 @@
 """Compiles what the series touches, and finds the warnings that it adds."""
 import re
 from collections import Counter
+from os.path import normpath
 
 from brbe import kernel
 from brbe.kbuild import ARM64, kbuild, require
@@ -42,7 +43,7 @@ def objects(tree, touched, architecture="arm64"):
              for target, source in re.findall(r" -c -o (\S+\.o) (\S+\.[cS])\b", plan)}
     return {target: str(source.relative_to(tree.src)) for target, source in sorted(found.items())
             if source.is_relative_to(tree.src) and "/vdso" not in target
-            and target.startswith(tuple(folders))}
+            and normpath(target).startswith(tuple(folders))}
 
 
 def require_linkable(tree, built):
@@ -77,7 +78,7 @@ def check(name, base, before, after, options, required, toolchain=ARM64, rest="a
         built = list(objects(tree, sources, architecture))
         ours = compile_strictly(tree, built)
         if not built or sorted(ours) != built:
-            raise Failure(f"kbuild listed {built} and compiled {sorted(ours)}")
+            raise Failure(f"of {len(built)} objects, kbuild left out {set(built) - set(ours)}")
         require_linkable(tree, built)
     print(f"# {len(built)} objects")
     if noisy := {target for target in built if ours[target]}:
