@@ -49,7 +49,7 @@ OFFERED = (Program("brbe_state"), REGS, Program("brbe_freeze"), Program("brbe_hi
            Program("brbe_profile"))
 NO_GUEST_BRBE = (Program("brbe_regs", (NOT_OFFERED,)), *TREE[:3])
 HOST_ONLY = (*NO_GUEST_BRBE, Program("brbe_hidden"),
-             Program("brbe_profile -T cpu", (NOT_OFFERED,) * 3))
+             Program("brbe_profile -T cpu", (NOT_OFFERED,) * 4))
 NEITHER = (*NO_GUEST_BRBE, Program("brbe_hidden", (NO_STACKS,)),
            Program("brbe_profile", (NO_STACKS,)))
 NO_FGT = (*NO_GUEST_BRBE, Program("brbe_profile", (NO_STACKS,)),

@@ -148,6 +148,7 @@ static bool take_buffer(struct kvm_vcpu *vcpu)
 		__kvm_brbe_untrap();
 
 	brbe->state = KVM_BRBE_OWNED;
+	brbe->pc_when_taken = *vcpu_pc(vcpu);
 	return true;
 }
 
@@ -295,6 +296,18 @@ void kvm_brbe_activate(struct kvm_vcpu *vcpu)
 	freeze_if_due(vcpu);
 }
 
+/*
+ * A busy vCPU with a CPU to itself is never put, and would keep perf from
+ * recording it. The guest must first get past the access that trapped.
+ */
+static bool should_make_way(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	return !(brbe->brbcr & BRBCR_ELx_ENABLES) && brbe_vcpu_wanted() &&
+	       *vcpu_pc(vcpu) != brbe->pc_when_taken;
+}
+
 /**
  * kvm_brbe_sync() - make the buffer ready for the guest to be entered
  * @vcpu: the loaded vCPU
@@ -311,8 +324,7 @@ void kvm_brbe_sync(struct kvm_vcpu *vcpu)
 		settle_freeze(vcpu);
 		freeze_if_due(vcpu);
 
-		/* A busy vCPU with a CPU to itself might never be put otherwise. */
-		if (!(brbe->brbcr & BRBCR_ELx_ENABLES) && brbe_vcpu_wanted()) {
+		if (should_make_way(vcpu)) {
 			kvm_arch_vcpu_put(vcpu);
 			kvm_arch_vcpu_load(vcpu, smp_processor_id());
 		}

@@ -27,6 +27,7 @@ enum kvm_brbe_state {
  * @state: where it is
  * @saved_on_cpu: the CPU from which the records and @inj were saved, or -1 if
  *	they have been changed since
+ * @pc_when_taken: where the guest was when it last took the buffer
  * @nvhe_brbcr: without VHE, the BRBCR_EL1 of whoever is not running: the
  *	hypervisor exchanges the two on entry and on exit
  * @brbcr: BRBCR_EL1. Writes trap, so this is never out of date.
@@ -40,6 +41,7 @@ enum kvm_brbe_state {
 struct kvm_brbe {
 	enum kvm_brbe_state state;
 	int saved_on_cpu;
+	u64 pc_when_taken;
 	u64 nvhe_brbcr;
 	u64 brbcr;
 	u64 brbfcr;

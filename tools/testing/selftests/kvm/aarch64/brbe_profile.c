@@ -247,7 +247,8 @@ FIXTURE_TEARDOWN(exclude)
 {
 }
 
-static void expect_places(struct perf_event_attr attr, int cpu, bool high, unsigned int places)
+static struct profile expect_places(struct perf_event_attr attr, int cpu, bool high,
+				    unsigned int places)
 {
 	struct kvm_vcpu *vcpu = create_two_level_guest(high);
 	struct host_event event = start(attr, cpu);
@@ -262,6 +263,8 @@ static void expect_places(struct perf_event_attr attr, int cpu, bool high, unsig
 		TEST_ASSERT(profile.guest_samples_with_stacks > profile.samples * 3 / 4,
 			    "Of %u samples, %u have the guest's branches",
 			    profile.samples, profile.guest_samples_with_stacks);
+
+	return profile;
 }
 
 TEST_F(exclude, thread)
@@ -287,8 +290,9 @@ TEST(guest_kernel_at_low_addresses)
 TEST(host_kernel_stacks_in_guest_samples)
 {
 	struct perf_event_attr attr = { .branch_sample_type = PERF_SAMPLE_BRANCH_KERNEL };
+	struct profile profile = expect_places(attr, brbe_pin_here(), true, HOST_KERNEL);
 
-	expect_places(attr, brbe_pin_here(), true, HOST_KERNEL);
+	EXPECT_GT(profile.guest_samples_with_stacks, 0);
 }
 
 TEST(three_events_at_once)
@@ -360,7 +364,7 @@ static void guest_stops_recording(void)
 	GUEST_DONE();
 }
 
-/* The vCPU is never put, and it must still find its own records at the end. */
+/* The guest never exits to the VMM, and must still find its own records at the end. */
 TEST(guest_that_has_stopped_makes_way)
 {
 	struct kvm_vcpu *vcpu = brbe_vm_create(guest_stops_recording);
@@ -375,6 +379,41 @@ TEST(guest_that_has_stopped_makes_way)
 	profile = finish(&event);
 
 	EXPECT_GT(profile.guest_samples_with_stacks, profile.samples / 2);
+}
+
+static void guest_reads_while_stopped(void)
+{
+	guest_brbe_start(BRBCR_RECORDING);
+	brbe_walk(0, TRAIL_STEPS);
+	guest_brbe_set_controls(BRBCR_TS(VIRTUAL), BRBFCR_EL1_INDCALL);
+
+	for (;;) {
+		GUEST_SYNC(0);
+		read_sysreg_s(SYS_BRBTS_EL1);
+	}
+}
+
+/* It takes the host longer than this period to give the guest 64 records back. */
+TEST(guest_that_has_stopped_is_not_starved)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_reads_while_stopped);
+	struct host_event of_guest, of_kernel;
+
+	if (!brbe_get_id_field(vcpu))
+		SKIP(return, "KVM does not offer BRBE");
+
+	brbe_run_to(vcpu, UCALL_SYNC);
+	of_guest = start((struct perf_event_attr){ .exclude_host = 1 }, HOST_EVENT_THIS_THREAD);
+	of_kernel = host_event_open((struct perf_event_attr){
+		.sample_period	= 2400,
+		.exclude_user	= 1,
+		.exclude_guest	= 1,
+	}, HOST_EVENT_THIS_THREAD);
+
+	host_event_enable(&of_kernel);
+	brbe_run_to(vcpu, UCALL_SYNC);
+	EXPECT_LT(host_event_close(&of_kernel), 100);
+	host_event_close(&of_guest);
 }
 
 #define HISTORY_STEPS	3
