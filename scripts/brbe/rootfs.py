@@ -6,6 +6,7 @@ from .apt import Apt
 from .cache import digest, link, once
 from .patch import File
 from .paths import BUILD, CONFIGS, REPO
+from .steps import capture
 
 # What the packages' own installation scripts would have made.
 FILES = {
@@ -13,6 +14,8 @@ FILES = {
     "etc/group": "root:x:0:\nnogroup:x:65534:\n",
 }
 LINKS = {"usr/bin/awk": "mawk", "usr/bin/which": "which.debianutils"}
+# The files belong to the user, so a set-user-ID mount would make the machine's root that user.
+MODE = "ug-s"
 
 
 def build() -> None:
@@ -27,7 +30,8 @@ def build() -> None:
         for path, target in LINKS.items():
             (root / path).symlink_to(target)
         (root / "mnt").mkdir(exist_ok=True)
+        capture(["chmod", "--recursive", MODE, root])
         init.write(root / "init")
         return root
 
-    link(once(f"rootfs/{digest(packages, init, FILES, LINKS)}", make), BUILD / "rootfs")
+    link(once(f"rootfs/{digest(packages, init, FILES, LINKS, MODE)}", make), BUILD / "rootfs")

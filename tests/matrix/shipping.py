@@ -85,8 +85,8 @@ def fresh_clone():
         if os.geteuid() == 0:
             capture(["chown", "--recursive", "nobody:", home])
             demote = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
-        step("matrix-clone", "running the demo in a fresh clone",
-             [*demote, "env", "--unset=BRBE_CACHE", f"HOME={home}", "make", "demo"],
+        step("matrix-clone", "running the demo and the tests in a fresh clone",
+             [*demote, "env", "--unset=BRBE_CACHE", f"HOME={home}", "make", "demo", "test"],
              cwd=Path(home, "a clone"))
         if "cycles:" not in Path(home, "a clone/build/demo/report.txt").read_text():
             raise Failure("the report has no branch")

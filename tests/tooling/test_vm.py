@@ -63,6 +63,11 @@ def test_a_complaint_from_the_model_fails(home):
     assert b"an unpredictable use" in done.stderr
 
 
+def test_no_program_takes_on_the_identity_of_whoever_unpacked_it():
+    done = vm("--", "find", "/usr/bin", "/usr/sbin", "-perm", "/6000")
+    assert (done.returncode, done.stdout) == (0, b"")
+
+
 def test_make_shell(home):
     with subprocess.Popen(["timeout", "120", "make", "shell", f"DIR={home}"], cwd=REPO,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as shell:
