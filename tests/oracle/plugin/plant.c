@@ -77,8 +77,11 @@ static bool forbidden_address(const struct specimen *specimen, struct stack *cop
 		return true;
 	}
 	for (unsigned int i = 0; i < copy->nr; i++) {
-		if (!copy->entries[i].from) {
-			copy->entries[i].from = steps[specimen->verdict->matched[i]].from;
+		__u64 from = steps[specimen->verdict->matched[i]].from;
+
+		/* The guest starts at address 0, which would be no change. */
+		if (!copy->entries[i].from && from) {
+			copy->entries[i].from = from;
 			return true;
 		}
 	}
