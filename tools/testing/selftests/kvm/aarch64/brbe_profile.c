@@ -353,11 +353,16 @@ TEST(guest_that_records_comes_first)
 			  TRAIL_STEPS - 1 - i);
 }
 
-static void guest_stops_recording(void)
+static void guest_fill_and_stop(void)
 {
 	guest_brbe_start(BRBCR_RECORDING);
 	brbe_walk(0, TRAIL_STEPS);
 	guest_brbe_set_controls(BRBCR_TS(VIRTUAL), BRBFCR_EL1_INDCALL);
+}
+
+static void guest_stops_recording(void)
+{
+	guest_fill_and_stop();
 
 	brbe_walk(0, RUNS * LAPS * TRAIL_STEPS + 1);
 	guest_brbe_assert_steps(TRAIL_STEPS, TRAIL_STEPS);
@@ -383,9 +388,7 @@ TEST(guest_that_has_stopped_makes_way)
 
 static void guest_reads_while_stopped(void)
 {
-	guest_brbe_start(BRBCR_RECORDING);
-	brbe_walk(0, TRAIL_STEPS);
-	guest_brbe_set_controls(BRBCR_TS(VIRTUAL), BRBFCR_EL1_INDCALL);
+	guest_fill_and_stop();
 
 	for (;;) {
 		GUEST_SYNC(0);
