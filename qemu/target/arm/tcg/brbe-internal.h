@@ -83,9 +83,12 @@ typedef struct BRBEConfig {
     uint32_t freeze_skid;
     uint32_t irq_delay;
     uint32_t self_empty;
+    uint32_t inject_trim;
     bool record_isb;
     bool lazy_sync;
     bool drop_inject;
+    bool inject_drop_impdef;
+    bool inject_ignore;
     bool lose_state;
     bool counters;
     bool fgt;

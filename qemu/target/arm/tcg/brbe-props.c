@@ -61,6 +61,9 @@ void arm_brbe_add_properties(ARMCPU *cpu)
     add_flag(obj, "brbe-record-isb", &cfg->record_isb);
     add_flag(obj, "brbe-lazy-sync", &cfg->lazy_sync);
     add_flag(obj, "brbe-drop-inject", &cfg->drop_inject);
+    add_flag(obj, "brbe-inject-drop-impdef", &cfg->inject_drop_impdef);
+    add_number(obj, "brbe-inject-trim", &cfg->inject_trim);
+    add_flag(obj, "brbe-inject-ignore", &cfg->inject_ignore);
     add_flag(obj, "brbe-lose-state", &cfg->lose_state);
     add_flag(obj, "brbe-counters", &cfg->counters);
     add_flag(obj, "brbe-fgt", &cfg->fgt);
@@ -103,6 +106,11 @@ static bool check_config(BRBEConfig *cfg, int cpu_index, Error **errp)
     }
     if (cfg->version != 1 && cfg->version != 2) {
         error_setg(errp, "brbe-version: %u is not 1 or 2", cfg->version);
+        return false;
+    }
+    if (cfg->inject_trim > 63) {
+        error_setg(errp, "brbe-inject-trim: %u is more than 63",
+                   cfg->inject_trim);
         return false;
     }
     return apply_records_per_cpu(cfg, cpu_index, errp);

@@ -614,6 +614,14 @@ static void forget_injection(BRBEState *s)
     s->inj_known = 0;
 }
 
+/* Does this CPU drop the record in silence, however well it was injected? */
+static bool injection_ignored(const BRBEState *s)
+{
+    return s->cfg.inject_ignore ||
+           (s->cfg.inject_drop_impdef &&
+            FIELD_EX64(s->inj.word[BRBE_INF], BRBINF, TYPE) == BRBE_IMPDEF_EL3);
+}
+
 void brbe_inject(CPUARMState *env)
 {
     BRBEState *s = env_brbe(env);
@@ -622,8 +630,10 @@ void brbe_inject(CPUARMState *env)
     if (fault) {
         brbe_unpredictable(env, fault);
     }
-    if (!fault || !s->cfg.drop_inject) {
+    if (!(fault && s->cfg.drop_inject) && !injection_ignored(s)) {
         if (s->inj.word[BRBE_INF] & BRBINF_VALID) {
+            s->inj.word[BRBE_SRC] &= UINT64_MAX << s->cfg.inject_trim;
+            s->inj.word[BRBE_TGT] &= UINT64_MAX << s->cfg.inject_trim;
             push(s, s->inj);
         } else {
             /* No valid record is ever older than an invalid one. */
