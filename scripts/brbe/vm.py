@@ -53,6 +53,7 @@ class Machine:
     qemu_args: Sequence[str] = ()
     timeout: float = 1800
     log: Path | None = None
+    allow_races: bool = False  # KCSAN's reports are left in the console for the caller to judge
 
     def run(self, command: Sequence[str], echo: bool = False) -> Result:
         """Run the command as root in /mnt. With echo, pass its output on as it comes.
@@ -74,8 +75,9 @@ class Machine:
             status, stdout, stderr, messages, qemu_output = (
                 path.read_text(errors="replace")
                 for path in (job / "status", job / "stdout", job / "stderr", console, job / "qemu"))
-        if complaint := KERNEL_COMPLAINT.search(messages):
-            report = messages[complaint.start():].splitlines()[:50]
+        judged = messages.replace("BUG: KCSAN:", "KCSAN:") if self.allow_races else messages
+        if complaint := KERNEL_COMPLAINT.search(judged):
+            report = judged[complaint.start():].splitlines()[:50]
             raise Failure("the kernel complained:\n" + tail("\n".join(report), 50))
         if MODEL_COMPLAINT in qemu_output:
             raise Failure(f"the model saw an unpredictable use of BRBE:\n{tail(qemu_output)}")
