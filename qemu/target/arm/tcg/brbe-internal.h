@@ -86,6 +86,7 @@ typedef struct BRBEConfig {
     uint32_t inject_trim;
     bool record_isb;
     bool lazy_sync;
+    bool strict_reads;
     bool drop_inject;
     bool inject_drop_impdef;
     bool inject_ignore;
@@ -100,6 +101,7 @@ typedef struct BRBEUnsynced {
     uint32_t pmovs;     /* flags that were set at any time */
     bool invalidated;
     bool injected;
+    bool read_paused;   /* a read of BRBFCR_EL1 showed PAUSED */
 } BRBEUnsynced;
 
 typedef struct BRBEState {

@@ -60,6 +60,7 @@ void arm_brbe_add_properties(ARMCPU *cpu)
     add_number(obj, "brbe-self-empty", &cfg->self_empty);
     add_flag(obj, "brbe-record-isb", &cfg->record_isb);
     add_flag(obj, "brbe-lazy-sync", &cfg->lazy_sync);
+    add_flag(obj, "brbe-strict-reads", &cfg->strict_reads);
     add_flag(obj, "brbe-drop-inject", &cfg->drop_inject);
     add_flag(obj, "brbe-inject-drop-impdef", &cfg->inject_drop_impdef);
     add_number(obj, "brbe-inject-trim", &cfg->inject_trim);

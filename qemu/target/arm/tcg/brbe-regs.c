@@ -86,7 +86,12 @@ static void brbcr_write(CPUARMState *env, const ARMCPRegInfo *ri,
 
 static uint64_t brbfcr_read(CPUARMState *env, const ARMCPRegInfo *ri)
 {
-    return count_read(env)->written.brbfcr;
+    BRBEState *s = count_read(env);
+
+    if (s->written.brbfcr & R_BRBFCR_PAUSED_MASK) {
+        s->unsynced.read_paused = true;
+    }
+    return s->written.brbfcr;
 }
 
 static void brbfcr_write(CPUARMState *env, const ARMCPRegInfo *ri,

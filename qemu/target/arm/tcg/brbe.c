@@ -526,6 +526,19 @@ uint64_t brbe_read_record(CPUARMState *env, unsigned n, unsigned word)
     return word == BRBE_INF ? value : brbe_stored_address(env, value);
 }
 
+/*
+ * Only a CSE orders reads of two registers. Without one the flags may be read
+ * first, and lack the overflow that caused the freeze.
+ */
+void arm_brbe_overflow_flags_read(CPUARMState *env)
+{
+    BRBEState *s = env_brbe(env);
+
+    if (brbe_present(s) && s->cfg.strict_reads && s->unsynced.read_paused) {
+        brbe_unpredictable(env, "overflow flags read after PAUSED with no ISB");
+    }
+}
+
 void brbe_invalidate(CPUARMState *env)
 {
     BRBEState *s = env_brbe(env);

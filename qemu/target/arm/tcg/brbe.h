@@ -58,10 +58,13 @@ void arm_brbe_firmware_reset(ARMCPU *cpu, int target_el);
 /* Call after changing PMOVS, MDCR_EL2 or MDCR_EL3. */
 void arm_brbe_update(CPUARMState *env);
 
+/* Call when software reads PMOVSCLR_EL0 or PMOVSSET_EL0. */
+void arm_brbe_overflow_flags_read(CPUARMState *env);
+
 /* Call once an exception has been taken. */
 void arm_brbe_exception(CPUARMState *env);
 
-/* Call for an SMC or HVC that QEMU answers in place of firmware. */
+/* Call for a trip through the firmware that QEMU stands in for. */
 void arm_brbe_firmware_call(CPUARMState *env);
 
 /* The level to put on the PMU's interrupt line, when the PMU asks for @level */
@@ -101,6 +104,10 @@ static inline void arm_brbe_firmware_reset(ARMCPU *cpu, int target_el)
 }
 
 static inline void arm_brbe_update(CPUARMState *env)
+{
+}
+
+static inline void arm_brbe_overflow_flags_read(CPUARMState *env)
 {
 }
 
