@@ -73,6 +73,7 @@ enum {
 	DIRECT = 0, INDIRECT = 1, DIRCALL = 2, INDCALL = 3, RTN = 5, ERET = 7, CONDDIR = 8,
 	CALL = 0x22, TRAP = 0x23, SERROR = 0x24, INSN_DEBUG = 0x26, DATA_DEBUG = 0x27,
 	ALIGNMENT = 0x2a, INSN_FAULT = 0x2b, DATA_FAULT = 0x2c, IRQ = 0x2e, FIQ = 0x2f,
+	IMPDEF_EL3 = 0x30,
 };
 
 #define SCR_NS		BIT(0)
@@ -90,6 +91,7 @@ enum {
 #define HCR_VSE		BIT(8)
 #define HCR_TSC		BIT(19)
 #define HCR_TGE		BIT(27)
+#define HCR_RW		BIT(31)
 #define HCR_E2H		BIT(34)
 #define HCR_NV		BIT(42)
 #define HCR_NV1		BIT(43)
@@ -118,10 +120,18 @@ enum {
 #define SPSR(el)	(0x3c0 | (el) << 2 | ((el) > 0))
 #define SPSR_AARCH32	0x1d0
 
+/* The firmware's calls and results */
+#define CPU_ON		0xc4000003
+#define AFFINITY_INFO	0xc4000004
+#define AFFINITY_OFF	1
+#define NOT_SUPPORTED	-1
+
 #define GICD_CTLR	0x08000000
 #define GICR_IGROUPR0	0x080b0080
 #define GICR_ISENABLER0	0x080b0100
 #define GICR_ISPENDR0	0x080b0200
+#define GICR_STRIDE	0x20000
+#define PMU_PPI		23
 
 #define mrs(reg) ({							\
 	u64 value_;							\

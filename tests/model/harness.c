@@ -9,7 +9,7 @@
 
 /* RW, HCE and the RES1 bits; and in both, no traps of pointer authentication */
 #define SCR_DEFAULT		(0x530 | BIT(16) | BIT(17) | SCR_NS | SCR_FGTEN)
-#define HCR_DEFAULT		(BIT(31) | BIT(40) | BIT(41))
+#define HCR_DEFAULT		(HCR_RW | BIT(40) | BIT(41))
 
 u64 records, version;
 u64 x[8];
@@ -126,6 +126,18 @@ void start_counter(u64 type, u64 period)
 	msr("pmevcntr0_el0", -period);
 	msr("pmcntenset_el0", BIT(0));
 	set_bits("pmcr_el0", PMCR_E);
+}
+
+void start_on(u64 cpu, void (*function)(void))
+{
+	EXPECT(psci(CPU_ON, cpu, (u64)secondary_entry, (u64)function), 0);
+}
+
+void wait_until_off(u64 cpu)
+{
+	/* CPU_ON takes effect later, and until then the CPU still reads as off. */
+	for (int i = 0; i < 100 || psci(AFFINITY_INFO, cpu, 0, 0) != AFFINITY_OFF; i++)
+		asm volatile("yield" : : : "memory");
 }
 
 static bool same(const char *a, const char *b)

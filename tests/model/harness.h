@@ -86,9 +86,25 @@ static inline bool is_paused(void)
 	return mrs(BRBFCR) & PAUSED;
 }
 
+/* For a test that is booted as a kernel: another CPU runs @function and then powers off. */
+void start_on(u64 cpu, void (*function)(void));
+void wait_until_off(u64 cpu);
+
+static inline void run_on(u64 cpu, void (*function)(void))
+{
+	start_on(cpu, function);
+	wait_until_off(cpu);
+}
+
+#define WAIT_UNTIL(condition) ({			\
+	while (!(condition))				\
+		asm volatile("yield" : : : "memory");	\
+})
+
 /* From start.S and link.ld */
 extern const struct test tests_start[], tests_end[];
 extern const u32 vectors_el1[], vectors_el2[], vectors_el3[], psci_resume[], secondary_entry[];
+extern const u32 sdei_entry[];
 void enter_snippet(void);
 void read_record(u64 n, struct record *r);
 long psci(u64 function, u64 a, u64 b, u64 c);

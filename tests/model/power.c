@@ -3,13 +3,9 @@
 #include "harness.h"
 
 #define CPU_SUSPEND	0xc4000001
-#define CPU_ON		0xc4000003
-#define AFFINITY_INFO	0xc4000004
 #define SYSTEM_SUSPEND	0xc400000e
 #define PSCI_FEATURES	0x8400000a
 #define POWER_DOWN	0x10000
-#define NOT_SUPPORTED	-1
-#define AFFINITY_OFF	1
 #define CONTEXT		0x1234
 
 #define MARK		0x4000
@@ -28,14 +24,6 @@ static void expect_mark(bool kept)
 	EXPECT(mrs(BRBCR_EL1) & E0BRE, kept);
 	EXPECT(record(0).src == MARK, kept);
 	EXPECT(valid_records(), kept ? 1 : records);
-}
-
-static void run_on(u64 cpu, void (*function)(void))
-{
-	EXPECT(psci(CPU_ON, cpu, (u64)secondary_entry, (u64)function), 0);
-	/* CPU_ON takes effect later, and until then the CPU still reads as off. */
-	for (int i = 0; i < 100 || psci(AFFINITY_INFO, cpu, 0, 0) != AFFINITY_OFF; i++)
-		asm volatile("yield" : : : "memory");
 }
 
 static unsigned int visits;
@@ -118,7 +106,7 @@ TEST(boot, freeze_is_on_time_beside_a_busy_cpu)
 	u64 start = mrs("cntpct_el0");
 
 	visits = 0;
-	EXPECT(psci(CPU_ON, 1, (u64)secondary_entry, (u64)overflow_often), 0);
+	start_on(1, overflow_often);
 	while (!__atomic_load_n(&visits, __ATOMIC_ACQUIRE))
 		;
 	/* The other CPU needs about 100,000 instructions, and must not be starved of them. */

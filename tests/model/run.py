@@ -46,11 +46,17 @@ BOOTS = [
     Boot("record_isb", "brbe-record-isb=on"),
     Boot("lazy_sync", "brbe-lazy-sync=on"),
     Boot("drop_inject", "brbe-drop-inject=on"),
+    Boot("drop_impdef", "brbe-inject-drop-impdef=on"),
+    Boot("trim", "brbe-inject-trim=8"),
+    Boot("ignore", "brbe-inject-ignore=on"),
+    Boot("strict_reads", "brbe-strict-reads=on"),
     Boot("boot", as_kernel=True, smp=2),
     Boot("boot", machine=EL2, as_kernel=True, smp=3),
     Boot("keep_state", machine=EL2, as_kernel=True),
     Boot("lose_state", "brbe-lose-state=on", machine=EL2, as_kernel=True),
     Boot("unlike", "brbe-records-per-cpu=64:8:0:32", 16, machine=EL2, as_kernel=True, smp=5),
+    Boot("parallel", "brbe-irq-delay=200", machine=EL2, as_kernel=True, smp=2, icount=False),
+    Boot("sdei", "sdei=on", machine=EL2, as_kernel=True, smp=2),
 ]
 
 
@@ -106,6 +112,7 @@ def bad_properties(emulator: Emulator) -> Results:
             ("brbe-version=3", "brbe-version: 3 is not 1 or 2"),
             ("brbe-records-per-cpu=64:4", "brbe-records-per-cpu: '4' is not"),
             ("brbe-records-per-cpu=64::8", "brbe-records-per-cpu: '' is not"),
+            ("brbe-inject-trim=64", "brbe-inject-trim: 64 is more than 63"),
             ("brbe-lazy-sync=maybe", "'brbe-lazy-sync' expects 'on' or 'off'")]:
         done = emulator.run(Boot("size", setting))
         yield done.returncode == 1 and message in done.stderr, f"{setting} is refused"
@@ -114,22 +121,25 @@ def bad_properties(emulator: Emulator) -> Results:
 def migration(emulator: Emulator) -> Results:
     done = emulator.run(Boot("size"), "-only-migratable")
     yield "branch record buffer cannot be migrated" in done.stderr, "migration is refused"
+    done = emulator.run(Boot("absent", "sdei=on", records=0), "-only-migratable")
+    yield "SDEI firmware cannot be migrated" in done.stderr, "migration is refused with sdei=on"
 
 
-def idle_states(emulator: Emulator) -> Results:
+def device_tree(emulator: Emulator) -> Results:
     with tempfile.TemporaryDirectory() as folder:
-        for setting in "on", "off":
-            dtb = Path(folder, f"{setting}.dtb")
-            emulator.run(Boot("size", f"brbe-lose-state={setting}", machine=EL2, as_kernel=True),
-                         "-M", "dumpdtb=" + str(dtb).replace(",", ",,"))
-            yield (dtb.exists() and (b"cpu-idle-states" in dtb.read_bytes()) == (setting == "on"),
-                   f"the device tree's idle state follows brbe-lose-state={setting}")
+        for name, text in ("brbe-lose-state", "cpu-idle-states"), ("sdei", "arm,sdei-1.0"):
+            for setting in "on", "off":
+                dtb = Path(folder, f"{name}-{setting}.dtb")
+                emulator.run(Boot("size", f"{name}={setting}", machine=EL2, as_kernel=True),
+                             "-M", "dumpdtb=" + str(dtb).replace(",", ",,"))
+                yield (dtb.exists() and (text.encode() in dtb.read_bytes()) == (setting == "on"),
+                       f"the device tree's {text} follows {name}={setting}")
 
 
 def everything(emulator: Emulator) -> Results:
     for boot in BOOTS:
         yield from suite(emulator, boot)
-    for check in seeds, reports, bad_properties, migration, idle_states:
+    for check in seeds, reports, bad_properties, migration, device_tree:
         yield from check(emulator)
 
 

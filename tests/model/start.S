@@ -118,6 +118,19 @@ secondary_entry:
 	smc	#0
 	b	.
 
+/* As an SDEI handler, calls its argument, which returns where to resume or 0 to complete. */
+	.global sdei_entry
+sdei_entry:
+	stp	x18, x30, [sp, #-16]!
+	blr	x1
+	ldp	x18, x30, [sp], #16
+	mov	x1, x0
+	ldr	x0, =0xc4000025
+	cmp	x1, #0
+	cinc	x0, x0, ne
+	smc	#0
+	b	.
+
 	.bss
 	.balign	16
 saved:

@@ -5,6 +5,7 @@
 /* As run.py sets them */
 #define SKID		3
 #define IRQ_DELAY	200
+#define TRIM		8
 
 static unsigned int records_after_overflow(const u32 *code)
 {
@@ -272,7 +273,98 @@ TEST(drop_inject, address_written_before_its_valid_bit_is_lost)
 	EXPECT(mrs(BRBTGTINJ), 8);
 }
 
+/* Inject a record of @type on top of another, and see what is kept. */
+static void check_kept(u64 type, bool kept, u64 address_mask)
+{
+	const u64 src = 0xffff800012345fff, tgt = 0x6789abff;
+
+	msr(BRBCR_EL1, EXBRE);
+	invalidate();
+	run_branches(1, 1);
+	inject(INF(FULL, type, 1) | INF_CCU, src, tgt);
+	EXPECT(valid_records(), 1 + kept);
+	EXPECT(record(kept).inf, INF(FULL, CONDDIR, 1) | INF_CCU);
+	if (kept)
+		EXPECT_RECORD(0, INF(FULL, type, 1), src & address_mask, tgt & address_mask);
+}
+
+TEST(core, injection_keeps_every_type_and_address_bit)
+{
+	check_kept(TRAP, true, -1);
+	check_kept(IMPDEF_EL3, true, -1);
+}
+
+TEST(drop_impdef, drops_just_that_type)
+{
+	check_kept(FIQ, true, -1);
+	check_kept(IMPDEF_EL3, false, -1);
+}
+
+TEST(trim, clears_the_low_bits_of_both_addresses)
+{
+	check_kept(TRAP, true, -BIT(TRIM));
+}
+
+TEST(trim, spares_captured_records)
+{
+	const u32 *code = SNIPPET("b .+4\n b .+4");
+
+	msr(BRBCR_EL1, EXBRE);
+	run(1, code);
+	EXPECT_RECORD(0, INF(FULL, DIRECT, 1), code + 1, code + 2);
+	EXPECT_RECORD(1, INF(FULL, DIRECT, 1), code, code + 1);
+}
+
+TEST(ignore, drops_every_injection)
+{
+	check_kept(DIRECT, false, -1);
+	check_kept(TRAP, false, -1);
+}
+
+TEST(ignore, still_counts_an_unpredictable_one)
+{
+	inject(INF(FULL, 4, 0), 4, 8);
+	EXPECT(unpredictable_uses(), 1);
+}
+
 #define USES(text) (run(1, SNIPPET(text)), unpredictable_uses())
+#define READ_PAUSED "mrs x0, " BRBFCR "\n"
+
+static void check_flags_after_paused(bool strict)
+{
+	msr("pmovsset_el0", BIT(1));
+	EXPECT(USES(READ_PAUSED "mrs x1, pmovsclr_el0"), 0);
+	msr(BRBFCR, PAUSED);
+	EXPECT(USES(READ_PAUSED "mrs x1, pmovsclr_el0"), strict);
+	EXPECT(x[1], BIT(1));
+	EXPECT(USES(READ_PAUSED "dsb sy\n b .+4\n mrs x2, pmovsset_el0"), strict);
+	EXPECT(x[2], BIT(1));
+	EXPECT(USES(READ_PAUSED "isb\n mrs x1, pmovsclr_el0"), 0);
+	EXPECT(USES(READ_PAUSED "msr pmovsclr_el0, xzr"), 0);
+}
+
+TEST(core, flags_after_paused_are_let_pass)
+{
+	check_flags_after_paused(false);
+}
+
+TEST(strict_reads, flags_after_paused_need_an_isb)
+{
+	check_flags_after_paused(true);
+}
+
+TEST(strict_reads, exception_or_return_serves_as_the_isb)
+{
+	msr(BRBFCR, PAUSED);
+	run(1, SNIPPET(READ_PAUSED));
+	mrs("pmovsclr_el0");
+	EXPECT(unpredictable_uses(), 0);
+	mrs(BRBFCR);
+	asm volatile("msr elr_el3, %0\n msr spsr_el3, %1"
+		     : : "r" (SNIPPET("mrs x1, pmovsclr_el0")), "r" (SPSR(1UL)));
+	enter_snippet();
+	EXPECT(unpredictable_uses(), 0);
+}
 
 TEST(core, other_unpredictable_uses_are_counted)
 {
