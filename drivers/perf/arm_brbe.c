@@ -7,12 +7,11 @@
  * the task's history. See Documentation/arch/arm64/brbe.rst.
  *
  * While branch_records::filter is not zero, the buffer holds an unbroken run of
- * the current task's branches, but for the seams in it and for a freeze at its
- * end. Every function here keeps that true. They run under the brbe guard, or
- * in the overflow handler.
+ * the branches of branch_records::task, but for the seams in it and for a freeze
+ * at its end. Every function here keeps that true. They run under the brbe
+ * guard, or in the overflow handler.
  */
 
-#include <linux/perf/arm_pmuv3.h>
 #include <linux/sched.h>
 
 #include <asm/barrier.h>
@@ -21,6 +20,8 @@
 #include "arm_brbe_buffer.h"
 
 DEFINE_PER_CPU(enum brbe_owner, brbe_owner);
+DEFINE_PER_CPU(bool, brbe_traced);
+DEFINE_STATIC_KEY_FALSE(brbe_in_use);
 struct branch_records __percpu *brbe_cpus __read_mostly;
 
 /* Unless the kernel is being recorded, to be in it has stopped the buffer. */
@@ -61,15 +62,13 @@ static __always_inline void brbe_buffer_start_empty(struct branch_records *cpu)
 	brbe_invalidate();
 
 	if (cpu->history_filter && !(cpu->filter & BRBE_GUEST)) {
-		struct brbe_record seam = brbe_seam(cpu->history_filter,
-						    BRBE_SEAM_HISTORY);
-
 		isb();
-		brbe_inject(&seam);
+		brbe_add_seam(cpu, cpu->history_filter, BRBE_SEAM_HISTORY);
 		cpu->history_filter = 0;
 	}
 
 	cpu->frozen = false;
+	cpu->task = current;
 	cpu->saved_copy = NULL;
 	brbe_buffer_start(cpu);
 }
@@ -117,11 +116,8 @@ static void brbe_buffer_continue(struct branch_records *cpu, u32 filter)
 	if (brbe_records_host(cpu, BRBE_KERNEL) && !cpu->frozen)
 		unbroken = brbe_filter_user_part(unbroken);
 
-	if (!brbe_filter_covers(unbroken, filter)) {
-		struct brbe_record seam = brbe_seam(unbroken, 0);
-
-		brbe_inject(&seam);
-	}
+	if (!brbe_filter_covers(unbroken, filter))
+		brbe_add_seam(cpu, unbroken, 0);
 
 	cpu->filter = filter;
 	brbe_buffer_start(cpu);
@@ -134,7 +130,7 @@ static __always_inline void brbe_park(struct branch_records *cpu,
 	if (!cpu->filter)
 		return;
 
-	if (task_ctx && brbe_records_host(cpu, BRBE_USER)) {
+	if (task_ctx && cpu->injects && brbe_records_host(cpu, BRBE_USER)) {
 		brbe_buffer_read(cpu);
 		if (!cpu->frozen) {
 			brbe_history_add(&task_ctx->history, &cpu->snapshot,
@@ -234,20 +230,24 @@ static __always_inline void brbe_collect_filters(struct branch_records *cpu)
 		else
 			cpu->host_filter |= filter;
 	}
+
+	if (cpu->host_filter & BRBE_KERNEL)
+		brbe_look_for_tracer(cpu);
 }
 
 /*
  * Branches have run since a freeze, so nothing can be added to the frozen
- * records. They are still of use to an overflow that has yet to be handled.
- * Whoever cleared an overflow flag followed that with an ISB, which has made
- * its freeze visible.
+ * records. They are still of use to an overflow that has yet to be handled,
+ * unless a sample has just had them. Whoever cleared an overflow flag followed
+ * that with an ISB, which has made its freeze visible.
  */
 static __always_inline bool brbe_must_restart(struct branch_records *cpu)
 {
-	if (!cpu->sampled)
-		cpu->frozen = read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED;
+	if (cpu->sampled)
+		return cpu->frozen;
 
-	return cpu->frozen && !(read_pmovsclr() & ARMV8_PMU_OVERFLOWED_MASK);
+	cpu->frozen = read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED;
+	return cpu->frozen && !brbe_overflow_pending();
 }
 
 static __always_inline void __brbe_resume(struct branch_records *cpu)
@@ -367,8 +367,9 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 
 	stack->nr = 0;
 
+	/* An NMI may come after a context switch, and before perf is told of it. */
 	if (query.filter && brbe_filter_covers(cpu->filter, query.filter) &&
-	    !((cpu->filter ^ query.filter) & BRBE_GUEST)) {
+	    !((cpu->filter ^ query.filter) & BRBE_GUEST) && cpu->task == current) {
 		if (!cpu->sampled)
 			brbe_buffer_read(cpu);
 		cpu->sampled = true;

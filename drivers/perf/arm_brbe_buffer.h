@@ -7,6 +7,7 @@
 
 #include <linux/cleanup.h>
 #include <linux/perf/arm_pmu.h>
+#include <linux/perf/arm_pmuv3.h>
 
 #include <asm/brbe_owner.h>
 #include <asm/virt.h>
@@ -23,12 +24,16 @@
  *	task's history if that lacks none of the task's user-space branches
  * @vcpu_loaded: a vCPU that can be recorded is loaded, so @guest_filter comes
  *	before @host_filter
+ * @injects: it can be relied on to keep an injected record
  * @sampled: the overflow handler has stopped it and filled @snapshot
  * @frozen: an overflow had paused it before it was last stopped
  * @cpuc: the events of this CPU
+ * @task: the task for which it was last emptied, for comparison only
  * @saved_copy: while nothing has been recorded since a vCPU gave it back, the
  *	place where that vCPU saved its records
  * @snapshot: its records, when last read
+ * @scratch_busy: a BPF snapshot is using @scratch, and may itself hit a probe
+ * @scratch: room for such a snapshot, which may interrupt the driver
  * @stack: the branch stack of the sample that is being written
  */
 struct branch_records {
@@ -38,11 +43,15 @@ struct branch_records {
 	u32 filter;
 	u32 history_filter;
 	bool vcpu_loaded;
+	bool injects;
 	bool sampled;
 	bool frozen;
 	struct pmu_hw_events *cpuc;
+	const struct task_struct *task;
 	const struct brbe_record *saved_copy;
 	struct brbe_snapshot snapshot;
+	bool scratch_busy;
+	struct brbe_snapshot scratch;
 	struct perf_branch_stack *stack;
 };
 
@@ -98,6 +107,57 @@ static inline bool brbe_records_host(const struct branch_records *cpu, u32 level
 {
 	return (cpu->filter & (BRBE_GUEST | level)) == level;
 }
+
+/* Mark a gap in a stopped buffer, or else lose all that came before it. */
+static __always_inline void brbe_add_seam(const struct branch_records *cpu,
+					  u32 filter, u64 flags)
+{
+	struct brbe_record seam = brbe_seam(filter, flags);
+
+	if (likely(cpu->injects))
+		brbe_inject(&seam);
+	else
+		brbe_invalidate();
+}
+
+/* Without the ISB, the flags could be read from before a freeze that was seen. */
+static inline bool brbe_overflow_pending(void)
+{
+	isb();
+	return read_pmovsclr() & ARMV8_PMU_OVERFLOWED_MASK;
+}
+
+static __always_inline bool brbe_is_sampled(const struct perf_event *event)
+{
+	const struct perf_event *output = event->parent ?: event;
+
+	return event->attr.sample_period &&
+	       (rcu_access_pointer(output->rb) || READ_ONCE(event->prog));
+}
+
+/*
+ * A tracer is an event that has the kernel recorded, though it has no part in
+ * any sample that goes anywhere: it is there for BPF snapshots. A ring buffer
+ * may come at any time, so the answer is only a hint.
+ */
+static __always_inline void brbe_look_for_tracer(const struct branch_records *cpu)
+{
+	unsigned long counters = cpu->cpuc->branch_mask[0];
+	bool found = false;
+
+	for (; counters; counters &= counters - 1) {
+		const struct perf_event *event = cpu->cpuc->events[__ffs(counters)];
+
+		/* A kprobe may have hit while the event is being removed. */
+		if (event &&
+		    (event->hw.branch_reg.config & (BRBE_KERNEL | BRBE_GUEST)) == BRBE_KERNEL)
+			found |= !brbe_is_sampled(event) && !brbe_is_sampled(event->group_leader);
+	}
+
+	raw_cpu_write(brbe_traced, found);
+}
+
+bool brbe_check_injection(struct branch_records *cpu);
 
 void brbe_buffer_reset(struct branch_records *cpu);
 void brbe_buffer_restart(struct branch_records *cpu);

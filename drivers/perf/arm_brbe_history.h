@@ -21,29 +21,32 @@
  * emptied by the driver or by the hardware itself, that seam goes too. This is
  * the only way in which history is ever joined to newer records.
  *
- * The hardware makes no such record: an exception to EL3, from an odd address.
+ * Every field of a seam has an ordinary value, in any revision of the
+ * architecture. But the hardware makes no such record: it is an exception whose
+ * target is not an entry of a vector table, as those are 128 bytes apart.
  */
 #define BRBE_SEAM_INFO							\
 	(BRBINFx_EL1_CCU |						\
-	 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, TYPE, IMPDEF_EL3) |		\
-	 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, VALID, SOURCE))
-#define BRBE_SEAM_ODD		BIT(0)
-#define BRBE_SEAM_HISTORY	BIT(1)
+	 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, TYPE, TRAP) |			\
+	 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, EL, EL1) |			\
+	 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, VALID, FULL))
+#define BRBE_SEAM_TARGET	BIT(6)
+#define BRBE_SEAM_HISTORY	BIT(15)
 #define BRBE_SEAM_FILTER	GENMASK(31, 16)
 
 static __always_inline struct brbe_record brbe_seam(u32 filter, u64 flags)
 {
 	return (struct brbe_record) {
 		.info	= BRBE_SEAM_INFO,
-		.source	= FIELD_PREP(BRBE_SEAM_FILTER, filter) | flags |
-			  BRBE_SEAM_ODD,
+		.source	= FIELD_PREP(BRBE_SEAM_FILTER, filter) | flags,
+		.target	= BRBE_SEAM_TARGET,
 	};
 }
 
 static inline bool brbe_is_seam(const struct brbe_record *record)
 {
-	return SYS_FIELD_GET(BRBINFx_EL1, TYPE, record->info) ==
-	       BRBINFx_EL1_TYPE_IMPDEF_EL3 && (record->source & BRBE_SEAM_ODD);
+	return record->target == BRBE_SEAM_TARGET &&
+	       !((record->info ^ BRBE_SEAM_INFO) & (BRBINFx_EL1_TYPE | BRBINFx_EL1_VALID));
 }
 
 static inline bool brbe_seam_covers(const struct brbe_record *seam, u32 wanted)

@@ -16,7 +16,8 @@
  *
  * A vCPU may run on any CPU, and the size cannot be emulated.
  *
- * Return: the number of records, or zero if the CPUs are not all alike.
+ * Return: the number of records, or zero if the CPUs are not all alike or one of
+ * them cannot restore records.
  */
 unsigned int brbe_guest_size(void)
 {
@@ -25,20 +26,21 @@ unsigned int brbe_guest_size(void)
 	unsigned int size = 0;
 	int cpu;
 
-	if (!brbe_cpus)
-		return 0;
-
 	/* The register list must not change under a VMM, whatever is plugged. */
 	if (READ_ONCE(settled))
 		return READ_ONCE(settled) - 1;
 
 	for_each_possible_cpu(cpu) {
-		const struct branch_records *records = per_cpu_ptr(brbe_cpus, cpu);
+		const struct branch_records *records;
 
+		if (!brbe_cpus)
+			break;
+
+		records = per_cpu_ptr(brbe_cpus, cpu);
 		if (!records->cpuc && !cpu_online(cpu))
 			continue;
 
-		if (!records->size || (size && size != records->size)) {
+		if (!records->injects || (size && size != records->size)) {
 			size = 0;
 			break;
 		}
@@ -61,20 +63,19 @@ bool brbe_vcpu_wanted(void)
 
 /**
  * brbe_vcpu_load() - tell perf that a vCPU is loaded and does not use the buffer
- * @recordable: whether the guest can be run with the value that is returned
  *
  * It may be called again, when the scheduled events have changed.
  *
  * Return: the BRBCR_EL1 that the guest is to run with. Under VHE it is in place.
  */
-u64 brbe_vcpu_load(bool recordable)
+u64 brbe_vcpu_load(void)
 {
 	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
 
 	guard(brbe)();
 
-	cpu->vcpu_loaded = recordable;
-	if (!recordable || !cpu->guest_filter)
+	cpu->vcpu_loaded = true;
+	if (!cpu->guest_filter)
 		return BRBCR_EL1_IDLE;
 
 	if (!(cpu->filter & BRBE_GUEST))
@@ -111,7 +112,7 @@ bool brbe_vcpu_take(const struct brbe_record *saved_copy, bool *intact)
 {
 	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
 
-	if (cpu->size != brbe_guest_size())
+	if (!cpu->injects || cpu->size != brbe_guest_size())
 		return false;
 
 	guard(brbe)();

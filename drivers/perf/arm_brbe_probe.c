@@ -5,17 +5,19 @@
 
 #define pr_fmt(fmt) "arm_brbe: " fmt
 
+#include <linux/cpu.h>
 #include <linux/cpufeature.h>
 #include <linux/kvm_host.h>
+#include <linux/sched/signal.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include <asm/brbe_snapshot.h>
 #include <asm/virt.h>
 
 #include "arm_brbe_buffer.h"
 #include "arm_brbe_probe.h"
 
+static int brbe_cpuhp_state __ro_after_init;
 static struct kmem_cache *brbe_task_ctx_cache;
 static struct perf_branch_stack __percpu *brbe_stacks;
 
@@ -46,21 +48,57 @@ static unsigned int brbe_cpu_size(void)
 void brbe_reset(struct arm_pmu *pmu)
 {
 	struct pmu_hw_events *cpuc = this_cpu_ptr(pmu->hw_events);
-	struct branch_records *cpu = cpuc->branch_records;
+	struct branch_records *cpu = READ_ONCE(cpuc->branch_records);
+	bool first;
 
 	if (!cpu)
 		return;
 
 	guard(brbe)();
 
-	cpu->cpuc = cpuc;
-	cpu->size = brbe_cpu_size();
-	if (cpu->size)
-		brbe_buffer_reset(cpu);
+	first = !cpu->cpuc;
+	if (first) {
+		cpu->cpuc = cpuc;
+		cpu->size = brbe_cpu_size();
+	}
 
-	/* The CPU may have been offline when its PMU was probed. */
-	if (cpu->size > pmu->branch_depth)
-		pmu->branch_depth = cpu->size;
+	if (!cpu->size)
+		return;
+
+	brbe_buffer_reset(cpu);
+	if (!first)
+		return;
+
+	cpu->injects = brbe_check_injection(cpu);
+	if (cpu->injects)
+		cpumask_set_cpu(smp_processor_id(), &pmu->branch_history_cpus);
+
+	if (cpu->size > pmu->branch_depth) {
+		/* Pairs with armpmu_event_init(). */
+		smp_store_release(&pmu->branch_depth, cpu->size);
+		pr_info("%u branch records on CPUs %*pbl\n", cpu->size,
+			cpumask_pr_args(&pmu->supported_cpus));
+	}
+}
+
+static void brbe_event_destroy(struct perf_event *event)
+{
+	static_branch_dec(&brbe_in_use);
+}
+
+static int brbe_mark_in_use(struct perf_event *event)
+{
+	/* A sibling comes with its context's mutex, which CPU hotplug takes too. */
+	if (event->group_leader == event)
+		cpus_read_lock();
+	else if (!cpus_read_trylock())
+		return restart_syscall();
+
+	static_branch_inc_cpuslocked(&brbe_in_use);
+	cpus_read_unlock();
+
+	event->destroy = brbe_event_destroy;
+	return 0;
 }
 
 static int brbe_event_init(struct perf_event *event)
@@ -77,21 +115,24 @@ static int brbe_event_init(struct perf_event *event)
 	    (filter & (BRBE_LEVELS | BRBE_GUEST)) == BRBE_USER)
 		event->attach_state |= PERF_ATTACH_TASK_DATA;
 
-	/* An event that has no part in any sample is there for snapshots. */
-	if (!is_sampling_event(event) && !is_sampling_event(event->group_leader) &&
-	    (filter & (BRBE_KERNEL | BRBE_GUEST)) == BRBE_KERNEL)
-		brbe_add_tracer(event);
-
-	return 0;
+	/* An inherited event never outlives its parent. */
+	return event->parent ? 0 : brbe_mark_in_use(event);
 }
 
 static void brbe_remove(struct arm_pmu *pmu)
 {
 	int cpu;
 
+	cpuhp_state_remove_instance_nocalls(brbe_cpuhp_state, &pmu->branch_node);
+
 	for_each_cpu(cpu, &pmu->supported_cpus) {
-		per_cpu_ptr(brbe_cpus, cpu)->size = 0;
-		per_cpu_ptr(brbe_cpus, cpu)->cpuc = NULL;
+		struct branch_records *records = per_cpu_ptr(pmu->hw_events, cpu)->branch_records;
+
+		if (records) {
+			records->size = 0;
+			records->injects = false;
+			records->cpuc = NULL;
+		}
 	}
 }
 
@@ -132,49 +173,62 @@ static int brbe_alloc(void)
 	return 0;
 }
 
-static void brbe_probe_cpu(void *info)
+/* The first of a PMU's CPUs to have a buffer may come online at any time. */
+static int brbe_cpu_online(unsigned int cpu, struct hlist_node *node)
 {
-	unsigned int *largest = info;
+	struct arm_pmu *pmu = hlist_entry(node, struct arm_pmu, branch_node);
+	int other;
 
-	*largest = max(*largest, brbe_cpu_size());
-}
-
-/**
- * brbe_probe() - give a PMU branch stacks if any of its CPUs has a buffer
- * @pmu: a PMU that is about to be registered
- */
-void brbe_probe(struct arm_pmu *pmu)
-{
-	unsigned int size = 0;
-	int cpu;
-
-	static_assert(sizeof(struct arm_pmu_task_ctx) <= SZ_2K);
-
-	for_each_cpu(cpu, &pmu->supported_cpus)
-		smp_call_function_single(cpu, brbe_probe_cpu, &size, 1);
-
-	if (!size)
-		return;
+	if (pmu->branch_depth || !cpumask_test_cpu(cpu, &pmu->supported_cpus) ||
+	    !brbe_cpu_size())
+		return 0;
 
 	if (is_hyp_mode_available() && kvm_get_mode() != KVM_MODE_NONE &&
 	    !cpus_have_final_cap(ARM64_HAS_FGT)) {
-		pr_info("not used: without FEAT_FGT, guests could read the host's records\n");
-		return;
+		pr_info_once("not used: without FEAT_FGT, guests could read the host's records\n");
+		return 0;
 	}
 
 	if (brbe_alloc()) {
 		pr_warn("not used: out of memory\n");
-		return;
+		return 0;
 	}
 
-	for_each_possible_cpu(cpu)
-		per_cpu_ptr(pmu->hw_events, cpu)->branch_records = per_cpu_ptr(brbe_cpus, cpu);
+	/* Pairs with brbe_reset(), on a CPU that leaves an idle state. */
+	smp_wmb();
+	for_each_possible_cpu(other)
+		WRITE_ONCE(per_cpu_ptr(pmu->hw_events, other)->branch_records,
+			   per_cpu_ptr(brbe_cpus, other));
+
+	pmu->pmu.task_ctx_cache = brbe_task_ctx_cache;
+	brbe_reset(pmu);
+
+	if (pmu->pmu.dev &&
+	    sysfs_update_group(&pmu->pmu.dev->kobj, pmu->attr_groups[ARMPMU_ATTR_GROUP_CAPS]))
+		pr_warn("could not update the capabilities of %s\n", pmu->name);
+
+	return 0;
+}
+
+/**
+ * brbe_probe() - give a PMU branch stacks as soon as one of its CPUs has a buffer
+ * @pmu: a PMU that is about to be registered
+ */
+void brbe_probe(struct arm_pmu *pmu)
+{
+	static_assert(sizeof(struct arm_pmu_task_ctx) <= SZ_2K);
+
+	if (brbe_cpuhp_state < 0 || cpuhp_state_add_instance(brbe_cpuhp_state, &pmu->branch_node))
+		return;
 
 	pmu->branch_ops = &brbe_branch_ops;
-	pmu->branch_depth = size;
 	pmu->pmu.sched_task = brbe_sched_task;
-	pmu->pmu.task_ctx_cache = brbe_task_ctx_cache;
-
-	pr_info("%u branch records on CPUs %*pbl\n", size,
-		cpumask_pr_args(&pmu->supported_cpus));
 }
+
+static int __init brbe_init(void)
+{
+	brbe_cpuhp_state = cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "perf/arm/brbe:online",
+						   brbe_cpu_online, NULL);
+	return min(brbe_cpuhp_state, 0);
+}
+subsys_initcall(brbe_init);

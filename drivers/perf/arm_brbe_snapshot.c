@@ -4,7 +4,6 @@
  */
 
 #include <linux/init.h>
-#include <linux/perf/arm_pmuv3.h>
 #include <linux/static_call.h>
 
 #include <asm/barrier.h>
@@ -12,48 +11,16 @@
 
 #include "arm_brbe_buffer.h"
 
-/**
- * struct brbe_scratch - room for a snapshot that interrupts the driver
- * @busy: it is in use, by a snapshot that has itself hit a probe
- * @snapshot: the records
- */
-struct brbe_scratch {
-	bool busy;
-	struct brbe_snapshot snapshot;
-};
-
-static struct brbe_scratch __percpu *brbe_scratch __ro_after_init;
-
 /* Whether brbe_hold() has stopped this CPU's buffer */
 static DEFINE_PER_CPU(bool, brbe_held);
-
-atomic_t brbe_nr_tracers __read_mostly;
-
-static void brbe_remove_tracer(struct perf_event *event)
-{
-	atomic_dec(&brbe_nr_tracers);
-}
-
-/**
- * brbe_add_tracer() - have kprobes stop the buffer for as long as an event lives
- * @event: an event that is being initialised
- *
- * The price is that stacks of the kernel end at each kprobe.
- */
-void brbe_add_tracer(struct perf_event *event)
-{
-	atomic_inc(&brbe_nr_tracers);
-	event->destroy = brbe_remove_tracer;
-}
 
 /* Leave a seam for the kernel branches that ran while the buffer was stopped. */
 static __always_inline void brbe_mark_gap(void)
 {
-	u32 filter = raw_cpu_ptr(brbe_cpus)->filter;
-	struct brbe_record seam = brbe_seam(brbe_filter_user_part(filter), 0);
+	const struct branch_records *cpu = raw_cpu_ptr(brbe_cpus);
 
 	if (!(read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED))
-		brbe_inject(&seam);
+		brbe_add_seam(cpu, brbe_filter_user_part(cpu->filter), 0);
 }
 
 void noinstr __brbe_hold(void)
@@ -63,6 +30,7 @@ void noinstr __brbe_hold(void)
 
 void noinstr __brbe_release(u64 brbcr)
 {
+	brbe_look_for_tracer(raw_cpu_ptr(brbe_cpus));
 	raw_cpu_write(brbe_held, false);
 	brbe_mark_gap();
 	write_sysreg_s(brbcr, SYS_BRBCR_EL1);
@@ -79,8 +47,11 @@ static bool brbe_is_current(const struct branch_records *cpu, u64 brbcr, u64 brb
 	if (cpu->sampled)
 		return true;
 
+	if (cpu->task != current)
+		return false;
+
 	if ((brbfcr & BRBFCR_EL1_PAUSED) &&
-	    ((read_pmovsclr() & ARMV8_PMU_OVERFLOWED_MASK) || cpu->cpuc->branch_changed))
+	    (brbe_overflow_pending() || cpu->cpuc->branch_changed))
 		return false;
 
 	/* With no level enabled, the buffer may not have been set up yet. */
@@ -94,8 +65,7 @@ static bool brbe_is_current(const struct branch_records *cpu, u64 brbcr, u64 brb
 static noinline unsigned int brbe_snapshot_stopped(struct perf_branch_entry *entries,
 						   unsigned int cnt, u64 brbcr)
 {
-	const struct branch_records *cpu = raw_cpu_ptr(brbe_cpus);
-	struct brbe_scratch *scratch = raw_cpu_ptr(brbe_scratch);
+	struct branch_records *cpu = raw_cpu_ptr(brbe_cpus);
 	u64 brbfcr = read_sysreg_s(SYS_BRBFCR_EL1);
 	struct brbe_query query = {
 		.filter		= cpu->filter,
@@ -105,15 +75,15 @@ static noinline unsigned int brbe_snapshot_stopped(struct perf_branch_entry *ent
 	};
 	unsigned int nr;
 
-	if (scratch->busy || (cpu->filter & BRBE_GUEST) || !brbe_is_current(cpu, brbcr, brbfcr))
+	if (cpu->scratch_busy || (cpu->filter & BRBE_GUEST) ||
+	    !brbe_is_current(cpu, brbcr, brbfcr))
 		return 0;
 
-	scratch->busy = true;
-	scratch->snapshot.nr = brbe_read_banks(scratch->snapshot.records,
-					       cpu->size, brbfcr);
+	cpu->scratch_busy = true;
+	cpu->scratch.nr = brbe_read_banks(cpu->scratch.records, cpu->size, brbfcr);
 	write_sysreg_s(brbfcr, SYS_BRBFCR_EL1);
-	nr = brbe_build_stack(entries, &query, &scratch->snapshot, NULL);
-	scratch->busy = false;
+	nr = brbe_build_stack(entries, &query, &cpu->scratch, NULL);
+	cpu->scratch_busy = false;
 
 	return nr;
 }
@@ -145,15 +115,7 @@ static notrace int brbe_snapshot(struct perf_branch_entry *entries,
 
 static int __init brbe_snapshot_init(void)
 {
-	/* No PMU has found a buffer. */
-	if (!brbe_cpus)
-		return 0;
-
-	brbe_scratch = alloc_percpu(struct brbe_scratch);
-	if (!brbe_scratch)
-		return -ENOMEM;
-
 	static_call_update(perf_snapshot_branch_stack, brbe_snapshot);
 	return 0;
 }
-late_initcall_sync(brbe_snapshot_init);
+device_initcall(brbe_snapshot_init);

@@ -217,7 +217,7 @@ static u64 brbe_visible_ends(const struct brbe_record *record, u32 filter)
 	u32 class = brbe_type(record->info)->class;
 	u64 ends = record->info & BRBINFx_EL1_VALID;
 
-	if (likely(!(class & filter & BRBE_TRANSITIONS)))
+	if (likely(!(class & filter & BRBE_TRANSITIONS)) || brbe_is_seam(record))
 		return 0;
 
 	if (class == BRBE_EXCEPTION && (s64)record->source >= 0 && !(filter & BRBE_USER))

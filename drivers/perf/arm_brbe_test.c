@@ -250,6 +250,20 @@ static void seam_stops_only_wider_events(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, build(f, BRBE_DIRCALL | BRBE_USER | BRBE_KERNEL, 0), 1);
 }
 
+static void seam_is_told_from_a_trap(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	/* A guest's vectors may be anywhere, and it may run at any address. */
+	record(f, INFO(0x00, 0, 3), USER_A, brbe_seam(0, 0).target);
+	record(f, INFO(0x23, 1, 3) | CCU, 0, 0);
+	push(&f->snapshot, BRBE_MAX_RECORDS, brbe_seam(ANY_BOTH, 0));
+	record(f, INFO(0x23, 1, 3) | CCU, USER_A, KERNEL_B);
+
+	KUNIT_ASSERT_EQ(test, build(f, ANY_BOTH, 0), 3);
+	KUNIT_EXPECT_EQ(test, f->entries[1].to, 0);
+}
+
 #define RUN_LENGTH	600
 
 /**
@@ -395,6 +409,7 @@ static struct kunit_case brbe_test_cases[] = {
 	KUNIT_CASE(decode_cycles),
 	KUNIT_CASE(decode_both_ends_of_a_system_call),
 	KUNIT_CASE(seam_stops_only_wider_events),
+	KUNIT_CASE(seam_is_told_from_a_trap),
 	KUNIT_CASE(history_agrees_with_a_plain_list),
 	{ }
 };

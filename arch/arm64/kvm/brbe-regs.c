@@ -184,16 +184,42 @@ void kvm_brbe_first_access(struct kvm_vcpu *vcpu)
 }
 
 /**
- * kvm_brbe_write_control() - emulate a write to BRBCR_EL1 or BRBFCR_EL1
+ * kvm_brbe_write() - emulate a guest's write to a register
  * @vcpu: the vCPU
  * @reg: the register's encoding
  * @val: what the guest wrote
  */
-void kvm_brbe_write_control(struct kvm_vcpu *vcpu, u32 reg, u64 val)
+void kvm_brbe_write(struct kvm_vcpu *vcpu, u32 reg, u64 val)
 {
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
 	guard(preempt)();
 
 	kvm_brbe_settle_freeze(vcpu);
-	kvm_brbe_set_reg(vcpu, reg, val);
+	if (reg == SYS_BRBCR_EL1 || reg == SYS_BRBFCR_EL1)
+		kvm_brbe_set_reg(vcpu, reg, val);
+
 	kvm_brbe_activate(vcpu);
+
+	/* On a CPU that cannot serve it, the write must at least not be lost. */
+	if (brbe->state != KVM_BRBE_OWNED) {
+		kvm_brbe_set_reg(vcpu, reg, val);
+		return;
+	}
+
+	switch (reg) {
+	case SYS_BRBTS_EL1:
+		brbe->brbts = val;
+		write_sysreg_s(val, SYS_BRBTS_EL1);
+		break;
+	case SYS_BRBINFINJ_EL1:
+		write_sysreg_s(val, SYS_BRBINFINJ_EL1);
+		break;
+	case SYS_BRBSRCINJ_EL1:
+		write_sysreg_s(val, SYS_BRBSRCINJ_EL1);
+		break;
+	case SYS_BRBTGTINJ_EL1:
+		write_sysreg_s(val, SYS_BRBTGTINJ_EL1);
+		break;
+	}
 }

@@ -15,7 +15,7 @@ bool kvm_brbe_has_reg(const struct kvm_vcpu *vcpu, u32 reg);
 u64 kvm_brbe_get_reg(struct kvm_vcpu *vcpu, u32 reg);
 int kvm_brbe_set_reg(struct kvm_vcpu *vcpu, u32 reg, u64 val);
 void kvm_brbe_first_access(struct kvm_vcpu *vcpu);
-void kvm_brbe_write_control(struct kvm_vcpu *vcpu, u32 reg, u64 val);
+void kvm_brbe_write(struct kvm_vcpu *vcpu, u32 reg, u64 val);
 #else
 static inline unsigned int kvm_brbe_size(const struct kvm_vcpu *vcpu) { return 0; }
 #endif

@@ -4,7 +4,8 @@
  *
  * A vCPU takes the buffer when it is loaded with recording enabled, or else at
  * its first access, and keeps it until it is put. Meanwhile only its writes to
- * the two control registers trap.
+ * the two control registers trap, and those to the other writable registers
+ * while a freeze is possible.
  */
 
 #include <linux/kvm_host.h>
@@ -13,49 +14,6 @@
 #include <asm/brbe_owner.h>
 #include <asm/brbe_vcpu.h>
 #include <asm/kvm_emulate.h>
-
-#define BRBE_TYPE_BIT(name)	BIT_ULL(BRBINFx_EL1_TYPE_##name)
-#define BRBE_BRANCH_TYPES						\
-	(BRBE_TYPE_BIT(DIRECT) | BRBE_TYPE_BIT(INDIRECT) |		\
-	 BRBE_TYPE_BIT(DIRCALL) | BRBE_TYPE_BIT(INDCALL) |		\
-	 BRBE_TYPE_BIT(RTN) | BRBE_TYPE_BIT(ERET) | BRBE_TYPE_BIT(CONDDIR))
-#define BRBE_EXCEPTION_TYPES						\
-	(BRBE_TYPE_BIT(DEBUG_HALT) | BRBE_TYPE_BIT(CALL) |		\
-	 BRBE_TYPE_BIT(TRAP) | BRBE_TYPE_BIT(SERROR) |			\
-	 BRBE_TYPE_BIT(INSN_DEBUG) | BRBE_TYPE_BIT(DATA_DEBUG) |	\
-	 BRBE_TYPE_BIT(ALIGNMENT) | BRBE_TYPE_BIT(INSN_FAULT) |		\
-	 BRBE_TYPE_BIT(DATA_FAULT) | BRBE_TYPE_BIT(IRQ) |		\
-	 BRBE_TYPE_BIT(FIQ) | BRBE_TYPE_BIT(IMPDEF_EL3) |		\
-	 BRBE_TYPE_BIT(DEBUG_EXIT))
-
-/*
- * The VMM can write any record and the guest can inject any, but to inject one
- * that is not well formed is unpredictable. Clear what is RES0 in @record, and
- * return whether it is then valid.
- */
-static bool clean_record(struct brbe_record *record)
-{
-	u64 info = record->info & ~BRBINFx_EL1_RES0;
-	u64 type = BIT_ULL(SYS_FIELD_GET(BRBINFx_EL1, TYPE, info));
-
-	if (info & BRBINFx_EL1_CCU)
-		info &= ~(BRBINFx_EL1_CC_EXP | BRBINFx_EL1_CC_MANT);
-	if (type & BRBE_EXCEPTION_TYPES)
-		info &= ~BRBINFx_EL1_MPRED;
-	if (!(info & BRBINFx_EL1_VALID_SOURCE)) {
-		info &= ~BRBINFx_EL1_MPRED;
-		record->source = 0;
-	}
-	if (!(info & BRBINFx_EL1_VALID_TARGET)) {
-		info &= ~BRBINFx_EL1_EL;
-		record->target = 0;
-	}
-	record->info = info;
-
-	return (info & BRBINFx_EL1_VALID) &&
-	       (type & (BRBE_BRANCH_TYPES | BRBE_EXCEPTION_TYPES)) &&
-	       SYS_FIELD_GET(BRBINFx_EL1, EL, info) != BRBINFx_EL1_EL_EL3;
-}
 
 static void clear_records(struct kvm_brbe *brbe)
 {
@@ -82,11 +40,8 @@ void kvm_brbe_reset(struct kvm_vcpu *vcpu)
 static void restore_records(struct kvm_brbe *brbe)
 {
 	static const struct brbe_record blank = { .info = BRBINFx_EL1_VALID_FULL };
-	unsigned int nr = 0;
-
-	/* An invalid record makes all older ones invalid. */
-	while (nr < brbe->nr_used && clean_record(&brbe->records[nr]))
-		nr++;
+	/* The VMM can write any record, and the guest can inject any. */
+	unsigned int nr = brbe_clean_records(brbe->records, brbe->nr_used);
 
 	isb();
 	brbe_invalidate();
@@ -144,8 +99,6 @@ static bool take_buffer(struct kvm_vcpu *vcpu)
 		restore_records(brbe);
 
 	write_sysreg_s(brbe->brbts, SYS_BRBTS_EL1);
-	if (has_vhe())
-		__kvm_brbe_untrap();
 
 	brbe->state = KVM_BRBE_OWNED;
 	brbe->pc_when_taken = *vcpu_pc(vcpu);
@@ -294,6 +247,9 @@ void kvm_brbe_activate(struct kvm_vcpu *vcpu)
 	write_sysreg_s(brbe->brbfcr, SYS_BRBFCR_EL1);
 	set_guest_brbcr(vcpu, brbe->brbcr);
 	freeze_if_due(vcpu);
+
+	if (has_vhe())
+		__kvm_brbe_untrap(brbe);
 }
 
 /*
@@ -330,11 +286,11 @@ void kvm_brbe_sync(struct kvm_vcpu *vcpu)
 		}
 	} else if ((brbe->brbcr & BRBCR_ELx_ENABLES) && kvm_has_brbe(vcpu->kvm)) {
 		kvm_brbe_activate(vcpu);
-	} else if (brbe_owned_by_perf()) {
+	} else if (brbe_owned_by_perf() && !is_protected_kvm_enabled()) {
 		u64 brbcr;
 
 		brbe->state = KVM_BRBE_WATCHED;
-		brbcr = brbe_vcpu_load(!is_protected_kvm_enabled());
+		brbcr = brbe_vcpu_load();
 		if (!has_vhe())
 			set_guest_brbcr(vcpu, brbcr);
 	} else if (brbe->state == KVM_BRBE_WATCHED) {

@@ -42,6 +42,7 @@ struct brbe_record {
 
 unsigned int brbe_read_banks(struct brbe_record *records, unsigned int size,
 			     u64 brbfcr);
+unsigned int brbe_clean_records(struct brbe_record *records, unsigned int nr);
 
 /* BRB IALL. It is ordered against branches and record reads only by an ISB. */
 static __always_inline void brbe_invalidate(void)

@@ -5,6 +5,7 @@
 #ifndef __ASM_BRBE_OWNER_H
 #define __ASM_BRBE_OWNER_H
 
+#include <linux/jump_label.h>
 #include <linux/percpu.h>
 
 /**
@@ -20,6 +21,12 @@ enum brbe_owner {
 };
 
 DECLARE_PER_CPU(enum brbe_owner, brbe_owner);
+
+/* While the host's kernel is recorded, whether that is for BPF snapshots */
+DECLARE_PER_CPU(bool, brbe_traced);
+
+/* Whether any event with a branch stack exists */
+DECLARE_STATIC_KEY_FALSE(brbe_in_use);
 
 /*
  * If the caller is preempted the answer may be out of date, but then the task

@@ -7,19 +7,12 @@
 #ifndef __ASM_BRBE_SNAPSHOT_H
 #define __ASM_BRBE_SNAPSHOT_H
 
-#include <linux/atomic.h>
-
 #include <asm/barrier.h>
 #include <asm/brbe.h>
 #include <asm/brbe_owner.h>
 #include <asm/brk-imm.h>
 #include <asm/esr.h>
 
-struct perf_event;
-
-extern atomic_t brbe_nr_tracers;
-
-void brbe_add_tracer(struct perf_event *event);
 void __brbe_hold(void);
 void __brbe_release(u64 brbcr);
 
@@ -33,11 +26,11 @@ static __always_inline u64 brbe_hold(unsigned long esr)
 	unsigned long imm = esr & ESR_ELx_BRK64_ISS_COMMENT_MASK;
 	u64 brbcr;
 
-	if (!IS_ENABLED(CONFIG_ARM64_BRBE) || unlikely(!raw_atomic_read(&brbe_nr_tracers)))
+	if (!IS_ENABLED(CONFIG_ARM64_BRBE) || !static_branch_likely(&brbe_in_use))
 		return 0;
 
 	if (unlikely(imm != KPROBES_BRK_IMM && imm != KRETPROBES_BRK_IMM) ||
-	    unlikely(!brbe_owned_by_perf()))
+	    unlikely(!raw_cpu_read(brbe_traced)) || unlikely(!brbe_owned_by_perf()))
 		return 0;
 
 	brbcr = read_sysreg_s(SYS_BRBCR_EL1);

@@ -10,7 +10,7 @@
 
 unsigned int brbe_guest_size(void);
 bool brbe_vcpu_wanted(void);
-u64 brbe_vcpu_load(bool recordable);
+u64 brbe_vcpu_load(void);
 void brbe_vcpu_pc_moved(void);
 bool brbe_vcpu_take(const struct brbe_record *saved_copy, bool *intact);
 void brbe_vcpu_put(const struct brbe_record *saved_copy);

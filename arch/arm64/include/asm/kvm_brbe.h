@@ -28,8 +28,7 @@ enum kvm_brbe_state {
  * @saved_on_cpu: the CPU from which the records and @inj were saved, or -1 if
  *	they have been changed since
  * @pc_when_taken: where the guest was when it last took the buffer
- * @nvhe_brbcr: without VHE, the BRBCR_EL1 of whoever is not running: the
- *	hypervisor exchanges the two on entry and on exit
+ * @nvhe_brbcr: without VHE, the BRBCR_EL1 that the guest is entered with
  * @brbcr: BRBCR_EL1. Writes trap, so this is never out of date.
  * @brbfcr: BRBFCR_EL1. Writes trap, but the hardware may also set PAUSED. It is
  *	set here only if the guest itself has paused or frozen the buffer.
@@ -54,11 +53,23 @@ struct kvm_brbe {
 #define kvm_has_brbe(kvm)						\
 	(IS_ENABLED(CONFIG_KVM_ARM_BRBE) && kvm_has_feat((kvm), ID_AA64DFR0_EL1, BRBE, IMP))
 
+/*
+ * A freeze overwrites BRBTS_EL1. KVM undoes one that is not the guest's own, so
+ * it has to see the guest's writes to that register whenever one could happen.
+ * The injection registers have the same trap.
+ */
+static __always_inline bool kvm_brbe_can_freeze(const struct kvm_brbe *brbe)
+{
+	return (brbe->brbcr & BRBCR_ELx_FZP) && (brbe->brbcr & BRBCR_ELx_ENABLES) &&
+	       !(brbe->brbfcr & BRBFCR_EL1_PAUSED);
+}
+
 /* The traps are set again, for any guest, each time they are activated. */
-static __always_inline void __kvm_brbe_untrap(void)
+static __always_inline void __kvm_brbe_untrap(const struct kvm_brbe *brbe)
 {
 	sysreg_clear_set_s(SYS_HDFGRTR_EL2, 0, HDFGRTR_EL2_nBRBE);
-	sysreg_clear_set_s(SYS_HDFGWTR_EL2, 0, HDFGWTR_EL2_nBRBDATA);
+	sysreg_clear_set_s(SYS_HDFGWTR_EL2, HDFGWTR_EL2_nBRBDATA,
+			   kvm_brbe_can_freeze(brbe) ? 0 : HDFGWTR_EL2_nBRBDATA);
 	sysreg_clear_set_s(SYS_HFGITR_EL2, 0, HFGITR_EL2_nBRBE);
 }
 
