@@ -1,49 +1,142 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Applies the series to the user's own tree, wholly or not at all."""
+"""Applies the series to the user's own tree, wholly or not at all.
+
+Commits are made aside, in a temporary worktree. Then, with signals held back, the files are
+swapped in, the index follows, and the branch moves last. Until then all of it can be undone.
+"""
 import os
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from . import mail, usertree
-from .cache import scratch
+from . import mail, survey, usertree
+from .cache import locked, scratch
+from .patch import File
+from .paths import CACHE
 from .series import Series
 from .steps import Failure, capture, say
+from .swap import Swap
+
+STOPS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+HOOKS = ("applypatch-msg", "pre-applypatch", "post-applypatch")
+WORKTREE = "brbe-apply-"
 
 
 def apply(series: Series, tree: Path) -> None:
     usertree.check_version(tree)
-    if usertree.has_series(tree, series):
-        raise Failure(f"{tree} already has the series")
-    files = series.files(tree)
-    for path in files:
-        folder = next(parent for parent in (tree / path).parents if parent.exists())
-        if not os.access(folder, os.W_OK):
-            raise Failure(f"cannot write to {folder}")
-    if usertree.is_git(tree):
-        _commit(series, tree)
-    else:
-        for path, file in files.items():
-            if file:
-                file.write(tree / path)
-            else:
-                (tree / path).unlink()
-    say(f"[apply] {len(series.patches)} patches applied to {tree}")
+    swap = Swap(tree)
+    with locked(CACHE / "apply"):
+        if swap.folder.exists():
+            say(f"[apply] clearing up after an interrupted run in {tree}")
+            with _signals(signal.SIG_BLOCK, STOPS):
+                _finish(swap, undo=not _head_has_moved(swap))
+        files = survey.missing_files(series, tree)
+        if not files:
+            raise Failure(f"{tree} already has the series")
+        with _signals(signal.SIG_BLOCK, STOPS):
+            swap.folder.mkdir()
+            try:
+                if usertree.is_git(tree):
+                    _commit(series, swap)
+                else:
+                    swap.replace(files)
+            except BaseException as error:
+                _give_up(swap, error)
+                raise
+            _finish(swap, undo=False)
+            say(f"[apply] {len(series.patches)} patches applied to {tree}")
 
 
-def _commit(series: Series, tree: Path) -> None:
+@contextmanager
+def _signals(how: int, signals: Iterable[int]) -> Iterator[None]:
+    """Block or unblock them, for the programs that we start too."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(how, signals)
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _git(tree: Path, *arguments: str | Path) -> str:
     """These commits are the user's, so git runs with their identity and settings."""
-    def git(*arguments: str | Path) -> str:
-        return capture(["git", *arguments], tree)
+    return capture(["git", *arguments], tree).rstrip("\n")
 
-    if dirty := git("status", "--porcelain", "--untracked-files=no"):
-        raise Failure(f"{tree} has changes that are not committed:\n{dirty.rstrip()}")
+
+def _git_to_the_end(swap: Swap, *arguments: str) -> str:
+    """Killed with us, git would leave its lock. So it outlives us, and the next run waits."""
+    command = ["setsid", "--wait", "flock", "--close", str(swap.folder / "head"), "git"]
+    return capture([*command, *arguments], swap.tree, name=f"git {arguments[0]}").rstrip("\n")
+
+
+def _git_path(tree: Path, name: str) -> Path:
+    return tree / _git(tree, "rev-parse", "--git-path", name)
+
+
+def _require_clean(tree: Path) -> None:
+    if dirty := _git(tree, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"):
+        raise Failure(f"{tree} has changes that are not committed:\n{dirty}")
     for state in "rebase-apply", "rebase-merge", "MERGE_HEAD":
-        if (tree / git("rev-parse", "--git-path", state).rstrip("\n")).exists():
+        if _git_path(tree, state).exists():
             raise Failure(f"{tree} is in the middle of a rebase, a merge or git am")
-    git("var", "GIT_COMMITTER_IDENT")
+
+
+def _commit(series: Series, swap: Swap) -> None:
+    tree = swap.tree
+    _require_clean(tree)
+    _git(tree, "var", "GIT_COMMITTER_IDENT")
+    old = _git(tree, "rev-parse", "HEAD")
+    (swap.folder / "head").write_text(old)
+    aside = Path(tempfile.mkdtemp(prefix=WORKTREE, dir=swap.folder))
+    _git(tree, "worktree", "add", "--detach", "--no-checkout", aside, old)
+    with _signals(signal.SIG_UNBLOCK, STOPS):
+        _git_am(series, tree, aside)
+    new = _git(aside, "rev-parse", "HEAD")
+    paths = _git(aside, "diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
+    # The user may have gone on working.
+    _require_clean(tree)
+    swap.replace({path: File.at(aside / path) for path in paths})
+    _git_to_the_end(swap, "reset", "--quiet", new, "--", *paths)
+    _git_to_the_end(swap, "update-ref", "-m", "make apply", "HEAD", new, old)
+
+
+def _git_am(series: Series, tree: Path, aside: Path) -> None:
+    hooks = _git_path(tree, "hooks")
+    # git am checks out the files that it needs, but a hook may need any, such as checkpatch.
+    whole = any(os.access(hooks / name, os.X_OK) for name in HOOKS)
+    _git(aside, "read-tree", "--reset", *(["-u"] if whole else []), "HEAD")
     with scratch() as work:
         mails = mail.write(series, tree, work / "mails")
-        try:
-            git("am", "--keep-cr", "--keep-non-patch", *mails)
-        except Failure:
-            git("am", "--abort")
-            raise
+        capture(["git", "-c", f"core.hooksPath={hooks}", "-c", "maintenance.auto=false",
+                 "am", "--keep-cr", "--keep-non-patch", *mails], aside, name="git am")
+
+
+def _head_has_moved(swap: Swap) -> bool:
+    """Either the interrupted run got to its last step, or the user has built on what it left."""
+    head = swap.folder / "head"
+    return head.exists() and head.read_text() != _git_to_the_end(swap, "rev-parse", "HEAD")
+
+
+def _give_up(swap: Swap, cause: BaseException) -> None:
+    try:
+        _finish(swap, undo=True)
+    except (Failure, OSError) as error:
+        raise Failure(f"{cause}\nClearing up failed too; run `make apply` again: {error}") from None
+    say(f"[apply] {swap.tree} is unchanged")
+
+
+def _finish(swap: Swap, undo: bool) -> None:
+    # This comes first, to make room on a full disk. Git removes no half-made worktree.
+    for aside in swap.folder.glob(f"{WORKTREE}*"):
+        if (record := _git_path(swap.tree, f"worktrees/{aside.name}")).exists():
+            shutil.rmtree(record)
+        shutil.rmtree(aside)
+    if undo and swap.journal.exists():
+        paths = swap.undo()
+        if usertree.is_git(swap.tree) and _git(swap.tree, "diff-index", "--cached", "HEAD", "--",
+                                               *paths):
+            _git_to_the_end(swap, "reset", "--quiet", "HEAD", "--", *paths)
+    swap.close()

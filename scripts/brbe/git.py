@@ -4,7 +4,11 @@ from pathlib import Path
 
 from .steps import capture
 
-NEUTRAL = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
+NEUTRAL = {
+    "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1",
+    # Maintenance goes on in the background, in a repository that we may be about to remove.
+    "GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "maintenance.auto", "GIT_CONFIG_VALUE_0": "false",
+}
 BASE_TAG = "brbe-base"
 
 
@@ -25,6 +29,6 @@ def commit_base(tree: Path) -> None:
     git(tree, "init", "--quiet", "--initial-branch=brbe")
     # Streaming every file into one pack is far quicker than writing loose objects.
     git(tree, "-c", "core.bigFileThreshold=1", "-c", "pack.compression=1", "add", "--force", ".")
-    git(tree, "-c", "gc.auto=0", "commit", "--quiet", "--allow-empty", "--message=Upstream source",
+    git(tree, "commit", "--quiet", "--allow-empty", "--message=Upstream source",
         **identity("Upstream <>", "2024-11-17T00:00:00Z"))
     git(tree, "tag", BASE_TAG)

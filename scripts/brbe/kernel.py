@@ -2,7 +2,7 @@
 """Builds the kernels, and the source and headers that tests build against."""
 from pathlib import Path
 
-from . import kconfig, sources, usertree
+from . import kconfig, sources, survey, usertree
 from .cache import digest, is_current, link, publish, scratch
 from .git import git
 from .kbuild import kbuild, require
@@ -30,8 +30,7 @@ def unpatched() -> tuple[Path, Overlay]:
 
 def patched() -> tuple[Path, Overlay]:
     """The same with the series. A tree that has it already is taken as it is."""
-    series, tree = Series(REPO), upstream()
-    files = {} if usertree.has_series(tree, series) else series.files(tree)
+    files = survey.missing_files(Series(REPO), upstream())
     base, overlay = unpatched()
     return base, {**overlay, **files}
 

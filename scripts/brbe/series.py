@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """A series as this repository stores it, and what it makes of an upstream tree."""
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,7 +48,7 @@ class Series:
         if patch.hunks:
             git(tree, "apply", stdin=patch.hunks)
         for path in patch.new_files:
-            if (base / path).exists():
+            if os.path.lexists(base / path):
                 raise Failure(f"{path} is there already")
             self.new_files[path].write(tree / path)
         git(tree, "add", "--force", "--all")

@@ -21,8 +21,10 @@ class Failure(Exception):
 
 def exit_with(main: Callable[[], int | None], failure_status: int = 1) -> None:
     """Run a script's main function, with no traceback for the user's own errors."""
-    # Unwind on SIGTERM too, so that QEMU does not outlive us.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Unwind on these too, so that QEMU does not outlive us and nothing is left half done.
+    for stop in signal.SIGHUP, signal.SIGTERM:
+        if signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, signal.default_int_handler)
     try:
         sys.exit(main())
     except (Failure, OSError) as error:
@@ -48,12 +50,15 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
 
 
 def capture(command: Command, cwd: Path | None = None, stdin: str = "",
-            env: Mapping[str, str] | None = None) -> str:
-    """Run a quick command and return its output, with no byte translated."""
+            env: Mapping[str, str] | None = None, name: str = "") -> str:
+    """Run a quick command and return its output, with no byte translated.
+
+    An error quotes the command, or else the name.
+    """
     done = subprocess.run(command, cwd=cwd, env=environment(env), capture_output=True,
                           input=stdin.encode(errors="surrogateescape"))
     if done.returncode:
-        raise Failure(f"`{shlex.join(map(str, command))}` failed:\n"
+        raise Failure(f"`{name or shlex.join(map(str, command))}` failed:\n"
                       + tail((done.stdout + done.stderr).decode(errors="replace")))
     return done.stdout.decode(errors="surrogateescape")
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from .cache import digest, once
 from .git import git
 from .patch import File
-from .series import Series
 from .steps import Failure, capture, say
 from .sync import Overlay
 
@@ -30,10 +29,6 @@ def check_version(tree: Path) -> None:
 
 def is_git(tree: Path) -> bool:
     return (tree / ".git").exists()
-
-
-def has_series(tree: Path, series: Series) -> bool:
-    return bool(series.new_files) and all((tree / path).exists() for path in series.new_files)
 
 
 def _walk(tree: Path) -> list[str]:

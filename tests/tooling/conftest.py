@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from brbe import cache, tree
+from brbe.git import commit_base
 from toy import UPSTREAM, Toy, write_files
 
 numbers = itertools.count(1)
@@ -63,3 +64,14 @@ def toy(home):
                {"other.c": "other\nuse  \n"})
     toy.export()
     return toy
+
+
+@pytest.fixture(params=["plain", "git"])
+def make_tree(request, home):
+    """Makes a user's own copy of the tiny kernel."""
+    def make(changes={}):
+        write_files(home / "mine", {**UPSTREAM, **changes})
+        if request.param == "git":
+            commit_base(home / "mine")
+        return home / "mine"
+    return make

@@ -1,29 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 """make apply, and KERNEL= with the other targets."""
+import os
+import shutil
+
 import pytest
-from brbe import usertree
+from brbe import kernel, usertree
 from brbe.apply import apply
 from brbe.git import commit_base, git
 from brbe.steps import Failure
 from brbe.sync import sync
-from toy import UPSTREAM, contents, write_files
-
-
-@pytest.fixture(params=["plain", "git"])
-def make_tree(request, home):
-    def make(changes={}):
-        write_files(home / "mine", {**UPSTREAM, **changes})
-        if request.param == "git":
-            commit_base(home / "mine")
-        return home / "mine"
-    return make
+from toy import UPSTREAM, add_hook, contents, state, write_files
 
 
 def refused(toy, tree, error):
-    before = contents(tree), usertree.is_git(tree) and git(tree, "rev-parse", "HEAD")
+    before = state(tree)
     with pytest.raises(Failure, match=error):
         apply(toy.series, tree)
-    assert (contents(tree), usertree.is_git(tree) and git(tree, "rev-parse", "HEAD")) == before
+    assert state(tree) == before
 
 
 def test_applies_once(toy, make_tree):
@@ -33,6 +26,7 @@ def test_applies_once(toy, make_tree):
     if usertree.is_git(tree):
         log = "log", "--format=%an %ad %B", "brbe-base.."
         assert git(tree, *log) == toy.git(*log)
+        assert git(tree, "status", "--short", "--branch", "--ignored") == "## brbe\n"
     refused(toy, tree, "already has the series")
 
 
@@ -53,12 +47,107 @@ def test_a_dirty_tree_is_refused(toy):
     refused(toy, toy.base, "(?s)not committed.*Makefile")
 
 
-def test_a_hook_that_rejects_the_last_patch_undoes_the_rest(toy):
+def test_modes_are_kept(toy, make_tree):
+    tree = make_tree()
+    (tree / "core.c").chmod(0o660)
+    (tree / "other.c").chmod(0o444)
+    before = os.umask(0o027)
+    try:
+        apply(toy.series, tree)
+    finally:
+        os.umask(before)
+    assert [(tree / path).stat().st_mode & 0o777
+            for path in ("core.c", "other.c", "drivers/new.c", "run.sh")] == [
+        0o660, 0o444, 0o640, 0o750]
+
+
+@pytest.mark.parametrize("path", ["drivers", "run.sh"])
+@pytest.mark.parametrize("kind", ["file", "dangling link"])
+def test_something_untracked_in_the_way_stays(toy, make_tree, path, kind):
+    tree = make_tree()
+    if kind == "file":
+        (tree / path).write_text("mine\n")
+    else:
+        (tree / path).symlink_to("nowhere")
+    before = state(tree)
+    with pytest.raises((Failure, OSError), match=path):
+        apply(toy.series, tree)
+    assert state(tree) == before
+
+
+@pytest.mark.parametrize("name, script, error", [
+    ("applypatch-msg", '! grep "Use it" "$1"', "(?s)git am.*Use it"),
+    ("reference-transaction", "! grep refs/heads/", "aborted by hook"),
+])
+def test_a_hook_that_objects_at_the_end_undoes_all(toy, name, script, error):
     commit_base(toy.base)
-    hook = toy.base / ".git/hooks/applypatch-msg"
-    hook.write_text('#!/bin/sh\n! grep "Use it" "$1"\n')
-    hook.chmod(0o755)
-    refused(toy, toy.base, "git am")
+    add_hook(toy.base, name, script)
+    refused(toy, toy.base, error)
+
+
+def test_a_hook_kept_in_the_tree_runs_and_finds_its_files(toy):
+    write_files(toy.base, {"scripts/sign.sh": '#!/bin/sh\necho "Checked: yes" >>"$1"\n'})
+    commit_base(toy.base)
+    add_hook(toy.base, "applypatch-msg", 'scripts/sign.sh "$1"').parent.rename(toy.base / "hooks")
+    git(toy.base, "config", "core.hooksPath", "hooks")
+    apply(toy.series, toy.base)
+    assert git(toy.base, "log").count("Checked: yes") == 3
+
+
+def test_an_edit_made_meanwhile_stays(toy, monkeypatch):
+    commit_base(toy.base)
+    monkeypatch.setenv("EDITED", str(toy.base / "other.c"))
+    add_hook(toy.base, "post-applypatch", 'echo mine >"$EDITED"')
+    with pytest.raises(Failure, match="(?s)not committed.*other.c"):
+        apply(toy.series, toy.base)
+    assert (toy.base / "other.c").read_text() == "mine\n"
+    assert git(toy.base, "log", "brbe-base..") == ""
+
+
+@pytest.mark.parametrize("lock", ["index.lock", "HEAD.lock", "refs/heads/brbe.lock"])
+def test_a_stale_lock_is_named(toy, lock):
+    commit_base(toy.base)
+    (toy.base / ".git" / lock).touch()
+    refused(toy, toy.base, f"(?s)^`git (reset|update-ref)` failed.*{lock}': File exists")
+
+
+def test_a_linked_worktree(toy, home):
+    commit_base(toy.base)
+    git(toy.base, "worktree", "add", "--detach", home / "linked")
+    apply(toy.series, home / "linked")
+    assert contents(home / "linked") == contents(toy.tree)
+    assert git(home / "linked", "status", "--short") == git(toy.base, "log", "brbe-base..") == ""
+    assert len(git(toy.base, "worktree", "list").splitlines()) == 2
+
+
+@pytest.fixture
+def patched(toy, home, monkeypatch):
+    """A plain tree with the series, as KERNEL=."""
+    shutil.copytree(toy.tree, home / "mine", ignore=shutil.ignore_patterns(".git"))
+    monkeypatch.setattr(kernel, "REPO", toy.root)
+    monkeypatch.setenv("KERNEL", str(home / "mine"))
+    return home / "mine"
+
+
+@pytest.mark.parametrize("reverted, report", [
+    (["other.c"], r"has 2 of the 3 patches, and\n  lacks 0003-other\S+$"),
+    (["core.c"], r"has 2 of the 3 patches, and\n  lacks 0001-core\S+$"),
+    (["run.sh", "other.c"], r"has 1 of .*\n  lacks part of 0002-\S+\n  lacks 0003-\S+$"),
+])
+def test_a_partly_patched_tree_is_told_what_it_lacks(toy, patched, reverted, report):
+    for path in reverted:
+        (patched / path).unlink()
+    write_files(patched, {path: UPSTREAM[path] for path in reverted if path in UPSTREAM})
+    refused(toy, patched, report)
+    with pytest.raises(Failure, match=report):
+        kernel.patched()
+
+
+def test_a_tree_with_its_own_version_of_the_series_is_built_as_it_is(toy, patched, home, capsys):
+    write_files(patched, {"other.c": "other\nbetter use\n"})
+    assert contents(sync(*kernel.patched(), home / "parent")) == contents(patched)
+    assert "differs in 0003-other" in capsys.readouterr().err
+    refused(toy, patched, "already has the series")
 
 
 def test_the_copy_of_a_users_tree_follows_it(make_tree, home):

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from brbe import export, kernel, mail, sources, tree
+from brbe import export, kernel, mail, sources, survey, tree
 from brbe.git import commit_base
 from brbe.paths import BUILD, REPO
 from brbe.series import Series
@@ -33,6 +33,18 @@ def test_the_round_trip_changes_no_byte(home, name):
     export.export(copy, home / "tree")
     assert contents(copy) == before
     assert contents(home / "tree") == {**contents(home / "base"), **Series(copy).files(base)}
+
+
+def test_a_tree_without_the_last_two_patches_is_told_so(home):
+    linux = touched_files(*REAL["linux"], home / "linux")
+    most = Series(REPO)
+    last, but_one = most.patches.popitem()[0], most.patches.popitem()[0]
+    for path, file in most.files(linux).items():
+        if file:
+            file.write(linux / path)
+    with pytest.raises(Failure) as error:
+        survey.missing_files(Series(REPO), linux)
+    assert str(error.value).splitlines()[1:] == [f"  lacks {but_one}", f"  lacks {last}"]
 
 
 @pytest.fixture(scope="module")

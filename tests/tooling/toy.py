@@ -25,6 +25,25 @@ def contents(folder):
             if path.is_file() and ".git" not in path.relative_to(folder).parts}
 
 
+def state(tree):
+    """All that a user could miss in a tree, or find left there."""
+    found = {str(path.relative_to(tree)): (path.lstat().st_mode, File.at(path))
+             for path in tree.rglob("*") if ".git" not in path.relative_to(tree).parts}
+    if (tree / ".git").exists():
+        found["branch"] = git(tree, "log", "--format=%T %B%d")
+        found["index"] = git(tree, "ls-files", "--stage")
+        found["litter"] = sorted(
+            str(path.relative_to(tree)) for pattern in ("**/*.lock", "rebase-*", "worktrees/*")
+            for path in (tree / ".git").glob(pattern))
+    return found
+
+
+def add_hook(tree, name, script):
+    hook = tree / ".git/hooks" / name
+    File(f"#!/bin/sh\n{script}\n".encode(), executable=True).write(hook)
+    return hook
+
+
 @dataclass
 class Toy:
     root: Path

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Finds out how much of a series a tree has already."""
+from pathlib import Path
+
+from .cache import scratch
+from .git import git
+from .patch import File
+from .series import Series
+from .steps import Failure, say
+from .sync import Overlay
+
+
+def _survey(series: Series, tree: Path) -> dict[str, set[str]]:
+    """For each patch, what its files say: the tree `has` the change, `lacks` it, or `differs`."""
+    found = {}
+    changes = [(name, path) for name, patch in series.patches.items()
+               for path in patch.changed_files]
+    with scratch() as copy:
+        def applies(name: str, path: str, *options: str) -> bool:
+            try:
+                git(copy, "apply", f"--include={path}", *options, stdin=series.patches[name].hunks)
+            except Failure:
+                return False
+            return True
+
+        git(copy, "init", "--quiet")
+        for path in series.changed_files:
+            if file := File.at(tree / path):
+                file.write(copy / path)
+        # A patch fits only on those before it: take off what is there, then put all back on.
+        for change in reversed(changes):
+            if applies(*change, "--reverse"):
+                found[change] = "has"
+        for change in changes:
+            found.setdefault(change, "lacks" if applies(*change) else "differs")
+    for name, patch in series.patches.items():
+        for path in patch.new_files:
+            file = File.at(tree / path)
+            found[name, path] = ("lacks" if not file else
+                                 "has" if file.content == series.new_files[path].content else
+                                 "differs")
+    return {name: {state for (owner, _), state in found.items() if owner == name}
+            for name in series.patches}
+
+
+def _verdict(state: set[str]) -> str:
+    if "lacks" in state:
+        return "lacks part of" if "has" in state else "lacks"
+    return "differs in"
+
+
+def missing_files(series: Series, tree: Path) -> Overlay:
+    """The files that give the tree the series: none if it has it. A part of it is an error."""
+    try:
+        return series.files(tree)
+    except Failure:
+        states = _survey(series, tree)
+        if not any("has" in state for state in states.values()):
+            raise
+    whole = [name for name, state in states.items() if state == {"has"}]
+    report = "".join(f"\n  {_verdict(state)} {name}"
+                     for name, state in states.items() if name not in whole)
+    if any("lacks" in state for state in states.values()):
+        raise Failure(f"{tree} is partly patched: it has {len(whole)} of the {len(states)} "
+                      f"patches, and{report}")
+    if report:
+        say(f"[series] {tree} has a version of the series that{report}")
+    return {}
