@@ -36,10 +36,12 @@ static void expect_exact_for(struct event *event, uint64_t milliseconds)
  */
 static void kernel_event_switched(uint64_t beside_user_event)
 {
-	struct walk *walk = walk_new(3);
+	struct walk *walk = walk_new(3), *other = walk_new(1);
 	pid_t pid = task_walking(walk);
 
-	walk_add(walk, call_sleep(walk, 200), NO_CALL);
+	/* A short sleep may be over before the task has been switched out. */
+	walks_take_turns(walk, other);
+	task_new(walk_second_turn, other);
 	walk->actions_cut = true;
 	/* It gives the task somewhere to keep history, and never samples. */
 	if (beside_user_event)
@@ -142,15 +144,12 @@ static void keep_on(uint64_t filter, pid_t pid)
 		event_open(.branches = filter, .pid = pid, .period = PERIOD_NEVER);
 }
 
-/*
- * The task turns its event off and on: once within a slice, and once across a
- * switch. If the kernel is recorded too, these classes do not flood the buffer.
- */
-static void disabled(uint64_t stays_on)
+/* The task turns its event off and on: once within a slice, and once across a switch. */
+static void turn_off_and_on(uint64_t classes, uint64_t stays_on)
 {
 	struct walk *walk = walk_new(2);
 	pid_t pid = task_walking(walk);
-	struct event *event = open_user(BR_IND_JUMP | BR_IND_CALL, pid);
+	struct event *event = open_user(classes, pid);
 	struct call off = call_ioctl(event, PERF_EVENT_IOC_DISABLE);
 	struct call on = call_ioctl(event, PERF_EVENT_IOC_ENABLE);
 	struct call sleep = call_sleep(walk, 20);
@@ -160,6 +159,17 @@ static void disabled(uint64_t stays_on)
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
 		walk_add(walk, calls[i], NO_CALL);
 	expect_exact(event);
+}
+
+/* If the kernel is recorded too, these classes do not flood the buffer. */
+static void disabled(uint64_t stays_on)
+{
+	turn_off_and_on(BR_IND_JUMP | BR_IND_CALL, stays_on);
+}
+
+static void disabled_any(uint64_t stays_on)
+{
+	turn_off_and_on(BR_ANY, stays_on);
 }
 
 /* The task leaves with its history whole, and runs a while before the event is back. */
@@ -355,6 +365,7 @@ static const struct test tests[] = {
 	{ "disabled_beside_narrower_filter", disabled, BR_IND_CALL | USER },
 	{ "disabled_beside_kernel_event", disabled, BR_IND_JUMP | KERNEL },
 	{ "disabled_beside_wider_filter", disabled, BR_ANY | USER },
+	{ "disabled_any_beside_ind_call", disabled_any, BR_IND_CALL | USER },
 	{ "disabled_while_asleep", disabled_while_asleep, 0 },
 	{ "disabled_while_asleep_beside_narrower_filter", disabled_while_asleep, BR_CALL | USER },
 	/* Without VHE, that event records nothing. */

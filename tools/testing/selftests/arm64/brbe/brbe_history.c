@@ -112,6 +112,15 @@ static void switch_every_8_branches(uint64_t both_sampled)
 	expect_full_with_a_switch_each_step(open_user(BR_ANY, first));
 }
 
+/* A CPU that is not listed must not use what it failed to inject. */
+static void agrees_with_caps(uint64_t unused)
+{
+	make_turns();
+	turns[0]->actions_cut = !machine.pmu.history;
+	task_new(walk_second_turn, turns[1]);
+	expect_full(open_user(BR_ANY, task_walking(turns[0])));
+}
+
 static void *second_thread(void *unused)
 {
 	walk_second_turn(turns[1]);
@@ -241,6 +250,7 @@ static const struct test tests[] = {
 	{ "switch_every_8_branches", switch_every_8_branches, false },
 	{ "switch_every_8_branches_both_sampled", switch_every_8_branches, true },
 	{ "switch_every_8_branches_threads", threads_switch_every_8_branches },
+	{ "agrees_with_caps", agrees_with_caps },
 	{ "migration", migration, BR_ANY },
 	{ "migration_any_call", migration, BR_ANY_CALL },
 	{ "migration_event_per_cpu", migration_with_event_per_cpu, BR_ANY },

@@ -4,6 +4,7 @@
  * any context, and does no harm to the events that share the buffer.
  */
 #include <fnmatch.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,6 +23,8 @@
 
 /* It runs no code that anything else here runs. */
 #define PROBED		"__arm64_sys_getppid"
+/* The driver's part of the helper, which stops the buffer */
+#define HELPER		"brbe_snapshot"
 
 /* What a tracer opens: it takes no samples, and only keeps the buffer on. */
 static struct event *open_recorder(uint64_t branches)
@@ -79,9 +82,9 @@ struct reach {
 };
 
 /* An interrupt may come at any point, so this reports the best of many tries. */
-static struct reach measure(struct range probed, const struct probe *probe, int program)
+static struct reach measure_with(struct event *recorder, struct range probed,
+				 const struct probe *probe, int program)
 {
-	struct event *recorder = open_recorder(BR_ANY | KERNEL);
 	uint64_t records = machine.pmu.records, own = records;
 	struct reach reach = { .wasted = records };
 	struct snapshot snapshot, best = {};
@@ -119,6 +122,11 @@ static struct reach measure(struct range probed, const struct probe *probe, int 
 		list_entries(&sample, reach.wasted);
 	expect(own <= MAX_OWN, "the helper may waste %d", MAX_OWN);
 	return reach;
+}
+
+static struct reach measure(struct range probed, const struct probe *probe, int program)
+{
+	return measure_with(open_recorder(BR_ANY | KERNEL), probed, probe, program);
 }
 
 static void expect_little_waste(struct reach reach)
@@ -161,6 +169,17 @@ static void from_kprobe(uint64_t on_return)
 	expect_little_waste(measure(kernel_function(PROBED), &probe, 0));
 }
 
+/* Some tracers keep the buffer on with an event whose samples nobody reads. */
+static void from_kprobe_with_frequency(uint64_t unused)
+{
+	struct probe probe = probe_kprobe(PROBED, false);
+	struct event *recorder = event_open(.branches = BR_ANY | KERNEL, .pid = ALL_TASKS,
+					    .frequency = 1000, .unmapped = true, .cycles = true,
+					    .counted = COUNT_BOTH);
+
+	expect_little_waste(measure_with(recorder, kernel_function(PROBED), &probe, 0));
+}
+
 /* The snapshots must be the very branches that the walk took before the overflow. */
 static void from_overflow(uint64_t sampler_branches)
 {
@@ -182,7 +201,10 @@ static void from_overflow(uint64_t sampler_branches)
 	expect(recorder->tally.walked >= SNAPSHOTS && full >= SNAPSHOTS, "too few");
 }
 
-/* The buffer froze at the overflow, so not one entry is the handler's. */
+/*
+ * The buffer froze at the overflow, so not one entry is the handler's. But after
+ * a very late interrupt, the next overflow may come as that handler returns.
+ */
 static void from_overflow_in_kernel(uint64_t unused)
 {
 	struct range handler = kernel_function("armv8pmu_handle_irq");
@@ -190,7 +212,7 @@ static void from_overflow_in_kernel(uint64_t unused)
 	struct snapshot snapshot;
 	struct event *sampler;
 	struct probe probe;
-	unsigned int full = 0;
+	unsigned int full = 0, spoilt = 0;
 
 	walk_add(walk, call_work(walk, 4096), NO_CALL);
 	sampler = event_open(.branches = BR_ANY | KERNEL, .counted = COUNT_KERNEL,
@@ -200,19 +222,23 @@ static void from_overflow_in_kernel(uint64_t unused)
 
 	while (probe_next(&probe, &snapshot)) {
 		struct sample sample = checked(sampler, &snapshot);
-		uint64_t i = newest_from(&sample, handler);
 
-		if (i < sample.nr)
-			reject(&sample, i, "a branch of the overflow handler");
+		spoilt += newest_from(&sample, handler) < sample.nr;
 		full += sample.nr == machine.pmu.records;
 	}
+	expect(spoilt <= SNAPSHOTS / 10, "%u snapshots have the overflow handler", spoilt);
 	expect(full >= SNAPSHOTS, "only %u snapshots were full", full);
 }
 
-/* The probe runs with interrupts masked, so the buffer is often frozen by then. */
+/*
+ * The probe runs with interrupts masked, so the buffer is often frozen by then.
+ * A pseudo-NMI can still come at any point, so the newest branch may be its
+ * return and not the call of the helper.
+ */
 static void beside_masked_overflow(uint64_t unused)
 {
 	struct event *recorder = open_recorder(BR_ANY | KERNEL);
+	struct range helper = kernel_function(HELPER);
 	struct probe probe = probe_tracepoint("hrtimer_start");
 	struct snapshot snapshot;
 	unsigned int seen = 0;
@@ -224,7 +250,7 @@ static void beside_masked_overflow(uint64_t unused)
 		while (probe_next(&probe, &snapshot)) {
 			struct sample sample = checked(recorder, &snapshot);
 
-			if (newest_from(&sample, probe.code) >= MAX_OWN)
+			if (sample.nr && !within(helper, sample.entries[0].to))
 				reject(&sample, 0, "these branches did not lead to the probe");
 			seen += !!sample.nr;
 		}
@@ -330,7 +356,8 @@ static void user_history_kept_beside_tracer(uint64_t unused)
 	open_recorder(BR_IND_JUMP | KERNEL);
 	collect(&tally->warm, 2 * SNAPSHOTS, "stacks of a walk");
 	note("%lu entries in a stack, on average", tally->warm_entries / tally->warm);
-	expect(tally->warm_entries >= tally->warm * machine.pmu.records / 2, "too few");
+	expect(tally->warm_entries >= tally->warm * machine.pmu.records / 2 ||
+	       (tally->warm_entries && !machine.pmu.history), "too few");
 	expect_snapshots_of(&probe, pid);
 }
 
@@ -356,7 +383,7 @@ static void no_hidden_gap(uint64_t branches)
 {
 	struct walk *walk = walk_new(1);
 
-	helper = kernel_function("brbe_snapshot");
+	helper = kernel_function(HELPER);
 	program = probed_walk(walk, NO_CALL).code;
 	event_open(.branches = branches, .counted = COUNT_KERNEL, .pid = task_walking(walk),
 		   .period = 10007, .inspect = reject_whole_snapshot);
@@ -371,18 +398,23 @@ static void count_handler(const struct sample *sample)
 	stacks_with_handler += newest_from(sample, breakpoint_handler) < sample->nr;
 }
 
-/* The checker looks for the gap. Once the tracer has gone, there is none. */
-static void no_hidden_gap_at_kprobe(uint64_t unused)
+static pid_t task_hitting_kprobe(void)
 {
-	struct event *recorder = open_recorder(BR_ANY | KERNEL);
 	struct walk *walk = walk_new(1);
-	struct event *sampler;
 
 	breakpoint_handler = kernel_function("kprobe_brk_handler");
 	expect(probe_kprobe(PROBED, false).link >= 0, "cannot attach the probe: %m");
 	walk_add(walk, CALL(getppid), NO_CALL);
-	sampler = event_open(.branches = BR_ANY | KERNEL, .counted = COUNT_KERNEL,
-			     .pid = task_walking(walk), .period = 10007, .inspect = count_handler);
+	return task_walking(walk);
+}
+
+/* The checker looks for the gap. Once the tracer has gone, there is none. */
+static void no_hidden_gap_at_kprobe(uint64_t unused)
+{
+	struct event *recorder = open_recorder(BR_ANY | KERNEL);
+	struct event *sampler = event_open(.branches = BR_ANY | KERNEL, .counted = COUNT_KERNEL,
+					   .pid = task_hitting_kprobe(), .period = 10007,
+					   .inspect = count_handler);
 
 	collect(&sampler->tally.samples, 10 * SNAPSHOTS, "samples");
 	expect(sampler->tally.kernel, "all stacks are empty");
@@ -393,6 +425,39 @@ static void no_hidden_gap_at_kprobe(uint64_t unused)
 		   .counting = true);
 	event_close(recorder);
 	collect(&stacks_with_handler, 1, "stacks with the kprobe's handler");
+}
+
+enum ring { MAPPED, MAPPED_LATE, REDIRECTED };
+
+/* An event whose samples are read is no tracer, however it came by its ring buffer. */
+static void sampled_through_kprobe(uint64_t ring)
+{
+	struct event_spec spec = {
+		.branches = BR_ANY | KERNEL,
+		.counted = COUNT_KERNEL,
+		.pid = ALL_TASKS,
+		.cpu = &machine.cpus[0],
+		.period = 10007,
+		.disabled = ring == MAPPED,
+		.unmapped = ring != MAPPED,
+		.inspect = count_handler,
+	};
+	struct event *sampler;
+
+	task_hitting_kprobe();
+	sampler = event_must(&spec);
+
+	if (ring == MAPPED) {
+		event_ioctl(sampler, PERF_EVENT_IOC_ENABLE);
+	} else if (ring == MAPPED_LATE) {
+		expect(event_map(sampler), "mmap: %m");
+	} else {
+		/* This event is never on, and only lends its ring. */
+		spec.disabled = true;
+		spec.unmapped = false;
+		must(ioctl(sampler->fds[0], PERF_EVENT_IOC_SET_OUTPUT, event_must(&spec)->fds[0]));
+	}
+	collect(&stacks_with_handler, 5, "stacks with the kprobe's handler");
 }
 
 /* A snapshot at the start and the end of each function of the driver that allows a probe */
@@ -514,6 +579,7 @@ static const struct test tests[] = {
 	{ "from_fexit_of_program", from_fexit_of_program },
 	{ "from_kprobe", from_kprobe, false },
 	{ "from_kretprobe", from_kprobe, true },
+	{ "from_kprobe_with_frequency", from_kprobe_with_frequency },
 	{ "from_overflow", from_overflow, BR_ANY | USER },
 	{ "from_overflow_without_stacks", from_overflow, 0 },
 	{ "from_overflow_in_kernel", from_overflow_in_kernel },
@@ -531,6 +597,9 @@ static const struct test tests[] = {
 	{ "no_hidden_gap", no_hidden_gap, BR_ANY | KERNEL },
 	{ "no_hidden_gap_both_levels", no_hidden_gap, BR_ANY | USER | KERNEL },
 	{ "no_hidden_gap_at_kprobe", no_hidden_gap_at_kprobe },
+	{ "sampled_through_kprobe", sampled_through_kprobe, MAPPED },
+	{ "sampled_through_kprobe_mapped_late", sampled_through_kprobe, MAPPED_LATE },
+	{ "sampled_through_kprobe_redirected", sampled_through_kprobe, REDIRECTED },
 	{ "guest_unrecorded", beside_guest, FOR_NOBODY },
 	{ "guest_records_itself", beside_guest, FOR_ITSELF },
 	{ "guest_recorded_by_host", beside_guest, FOR_THE_HOST },

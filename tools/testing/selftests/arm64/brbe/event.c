@@ -79,8 +79,12 @@ static bool open_on_cpu(struct event *event, int cpu)
 	if (event->fds[n] < 0)
 		return false;
 	event->nr_fds++;
+	return true;
+}
 
-	if (!spec->counting) {
+bool event_map(struct event *event)
+{
+	for (unsigned int n = 0; n < event->nr_fds; n++) {
 		void *ring = mmap(NULL, getpagesize() + RING_BYTES, PROT_READ | PROT_WRITE,
 				  MAP_SHARED, event->fds[n], 0);
 
@@ -110,6 +114,9 @@ struct event *event_try(const struct event_spec *spec)
 			opened = open_on_cpu(event, machine.cpus[i]);
 	else
 		opened = open_on_cpu(event, -1);
+
+	if (opened && !spec->counting && !spec->unmapped)
+		opened = event_map(event);
 
 	if (!opened) {
 		int error = errno;

@@ -80,6 +80,7 @@ struct sample {
  * @period: default PERIOD_LONG
  * @frequency: samples a second, instead of @period
  * @counting: it takes no samples
+ * @unmapped: it has no ring buffer until event_map()
  * @cycles: it counts cycles instead of instructions
  * @counted: the levels at which it counts, which need not be those of @branches
  * @leader: of its group
@@ -96,6 +97,7 @@ struct event_spec {
 	uint64_t period;
 	uint64_t frequency;
 	bool counting;
+	bool unmapped;
 	bool cycles;
 	enum counted counted;
 	const struct event *leader;
@@ -136,6 +138,7 @@ struct event {
 struct event *event_try(const struct event_spec *spec);
 struct event *event_must(const struct event_spec *spec);
 #define event_open(...) event_must(&(struct event_spec){ __VA_ARGS__ })
+bool event_map(struct event *event);
 void event_close(struct event *event);
 void event_ioctl(const struct event *event, unsigned long request);
 void timer_interrupts(pid_t pid, uint64_t nanoseconds);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Finds the CPU PMUs, and the CPUs to run on. */
+#include <ctype.h>
 #include <glob.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -18,20 +19,35 @@ static long pmu_number(const struct pmu *pmu, const char *file)
 	return read_number(path);
 }
 
-/* Parses a list such as "0-3,8". */
-static void read_cpu_list(const char *path, cpu_set_t *cpus)
+/* Parses a list such as "0-3,8". Returns false if the file cannot be read. */
+static bool read_cpu_list(const char *path, cpu_set_t *cpus)
 {
 	char text[4096], *p = text;
 
-	expect(read_text(path, text, sizeof(text)), "cannot read %s: %m", path);
+	if (!read_text(path, text, sizeof(text)))
+		return false;
 	CPU_ZERO(cpus);
-	do {
+	while (isdigit(*p)) {
 		long first = strtol(p, &p, 10);
 		long last = *p == '-' ? strtol(p + 1, &p, 10) : first;
 
 		while (first <= last)
 			CPU_SET(first++, cpus);
-	} while (*p++ == ',');
+		p += *p == ',';
+	}
+	return true;
+}
+
+static bool keeps_history(const struct pmu *pmu)
+{
+	char path[PATH_MAX];
+	cpu_set_t listed;
+
+	snprintf(path, sizeof(path), "%s/caps/branch_history", pmu->dir);
+	if (!read_cpu_list(path, &listed))
+		return true;
+	CPU_AND(&listed, &listed, &pmu->cpus);
+	return CPU_EQUAL(&listed, &pmu->cpus);
 }
 
 static void add_pmu(char *cpus_path, const cpu_set_t *allowed)
@@ -39,7 +55,7 @@ static void add_pmu(char *cpus_path, const cpu_set_t *allowed)
 	struct pmu *pmu = &machine.pmus[machine.nr_pmus];
 	long records;
 
-	read_cpu_list(cpus_path, &pmu->cpus);
+	expect(read_cpu_list(cpus_path, &pmu->cpus), "cannot read %s: %m", cpus_path);
 	CPU_AND(&pmu->cpus, &pmu->cpus, allowed);
 	if (!CPU_COUNT(&pmu->cpus))
 		return;
@@ -48,6 +64,7 @@ static void add_pmu(char *cpus_path, const cpu_set_t *allowed)
 	pmu->type = pmu_number(pmu, "type");
 	records = pmu_number(pmu, "caps/branches");
 	pmu->records = records > 0 ? records : 0;
+	pmu->history = keeps_history(pmu);
 
 	if (!machine.nr_pmus++ || pmu->records > machine.pmu.records)
 		machine.pmu = *pmu;

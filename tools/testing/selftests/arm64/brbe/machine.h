@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <stdbool.h>
 
 #define MAX_RECORDS	64
 #define MAX_CPUS	4
@@ -15,12 +16,14 @@
  * @type: for perf_event_attr.type
  * @records: caps/branches, or 0 if there is no such file
  * @cpus: its CPUs that this program may run on
+ * @history: caps/branch_history, if there is such a file, lists all of @cpus
  */
 struct pmu {
 	char dir[PATH_MAX / 2];
 	unsigned int type;
 	unsigned int records;
 	cpu_set_t cpus;
+	bool history;
 };
 
 /**

@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * No stack runs across a point where the kernel moves the user PC, for which
+ * there is no record. brbe_gaps.c has exec and signals.
+ */
+#include <elf.h>
+#include <linux/rseq.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "moves_code.h"
+#include "task.h"
+
+#define STACKS			20
+#define MAX_STOPS		100000
+#define UPROBE_ON_RETURN	1
+
+static const struct laps *laps;
+static uint64_t stacks_from_move;
+
+static void check_laps(const struct sample *sample)
+{
+	for (uint64_t i = 0; i < sample->nr; i++) {
+		if (sample->entries[i].from != (uint64_t)laps->resume)
+			continue;
+		if (i + 1 < sample->nr)
+			reject(sample, i + 1, "a branch from before the PC was moved");
+		stacks_from_move++;
+	}
+}
+
+static void sample_laps(pid_t pid)
+{
+	event_open(.branches = BR_ANY | USER, .pid = pid, .period = PERIOD_SHORT,
+		   .inspect = check_laps);
+}
+
+static void expect_stacks_from_move(void)
+{
+	collect(&stacks_from_move, STACKS, "stacks that begin at the move");
+}
+
+/* The kernel emulates reads of the ID registers. */
+static void emulated_instruction(uint64_t cpu_wide)
+{
+	pid_t pid;
+
+	laps = &midr_laps;
+	pid = task_new(laps->run, NULL);
+	sample_laps(cpu_wide ? ALL_TASKS : pid);
+	expect_stacks_from_move();
+}
+
+static void probe_laps(const struct laps *probed, uint64_t config)
+{
+	long type = read_number("/sys/bus/event_source/devices/uprobe/type");
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = type,
+		.config = config,
+		.uprobe_path = (uint64_t)"/proc/self/exe",
+		.probe_offset = probed->site - __executable_start,
+	};
+	pid_t pid = task_new(probed->run, NULL);
+
+	need_root();
+	if (type < 0)
+		skip("needs CONFIG_UPROBE_EVENTS");
+	must(syscall(__NR_perf_event_open, &attr, pid, -1, -1, 0));
+
+	laps = probed;
+	sample_laps(pid);
+	expect_stacks_from_move();
+}
+
+static void uprobe_stepped(uint64_t unused)
+{
+	probe_laps(&add_laps, 0);
+}
+
+static void uprobe_simulated(uint64_t unused)
+{
+	probe_laps(&branch_laps, 0);
+}
+
+static void uprobe_return(uint64_t unused)
+{
+	probe_laps(&call_laps, UPROBE_ON_RETURN);
+}
+
+/* Returns where a task says which critical section it may be in. */
+static uint64_t rseq_cs_address(void)
+{
+	if (!&__rseq_size || !__rseq_size)
+		skip("needs a C library that registers rseq");
+	return (uint64_t)__builtin_thread_pointer() + __rseq_offset +
+	       offsetof(struct rseq, rseq_cs);
+}
+
+static struct rseq_cs critical_section(void)
+{
+	return (struct rseq_cs){
+		.start_ip = (uint64_t)rseq_laps.site,
+		.post_commit_offset = 4,
+		.abort_ip = (uint64_t)rseq_laps.resume,
+	};
+}
+
+/* The task spins in its critical section, unrecorded, until the other wakes. */
+static void rseq_abort(uint64_t unused)
+{
+	struct rseq_cs section = critical_section();
+	uint64_t store[] = { rseq_cs_address(), (uint64_t)&section };
+	struct walk *other = walk_new(1);
+	pid_t pid;
+
+	walk_add(other, call_sleep(other, 20), NO_CALL);
+	task_walking(other);
+
+	laps = &rseq_laps;
+	pid = task_new(laps->run, store);
+	must(sched_setscheduler(pid, SCHED_IDLE, &(struct sched_param){}));
+	event_open(.branches = BR_COND | USER, .pid = pid, .period = 1000003,
+		   .inspect = check_laps);
+	expect_stacks_from_move();
+}
+
+/* At each switch the kernel finds a critical section, and the task outside it. */
+static void rseq_never_aborted(uint64_t unused)
+{
+	struct rseq_cs section = critical_section();
+	uint64_t address = (uint64_t)&section;
+	int file = must(memfd_create("rseq_cs", 0));
+	struct walk *walk = walk_new(1);
+
+	must(write(file, &address, sizeof(address)));
+	walk_add(walk, CALL(pread64, file, rseq_cs_address(), sizeof(address), 0),
+		 call_sleep(walk, 20));
+	expect_full(event_open(.branches = BR_ANY | USER, .pid = task_walking(walk),
+			       .period = PERIOD_ANY));
+}
+
+static void await_trap(pid_t pid)
+{
+	int status;
+
+	must(waitpid(pid, &status, 0));
+	expect(WIFSTOPPED(status) && WSTOPSIG(status) == SIGTRAP, "wait status %#x", status);
+}
+
+static void resume(pid_t pid, int request)
+{
+	must(ptrace(request, pid, NULL, NULL));
+	await_trap(pid);
+}
+
+static void set_pc(pid_t pid, const void *pc)
+{
+	struct user_regs_struct regs;
+	struct iovec vector = { &regs, sizeof(regs) };
+
+	must(ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &vector));
+	regs.pc = (uint64_t)pc;
+	must(ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &vector));
+}
+
+static void trap_to_parent(void *unused)
+{
+	must(ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+	breakpoint_laps.run(NULL);
+}
+
+/* A task that is stopped at the breakpoint, with this process as its debugger */
+static pid_t debugged_task(void)
+{
+	pid_t pid = task_new(trap_to_parent, NULL);
+
+	task_start(pid);
+	await_trap(pid);
+	return pid;
+}
+
+/* To get past its breakpoint, gdb steps a copy of the instruction that was there. */
+static void debugger_sets_pc(uint64_t step_a_copy)
+{
+	pid_t pid = debugged_task();
+
+	laps = &breakpoint_laps;
+	sample_laps(pid);
+	for (int stops = 0; stacks_from_move < STACKS; stops++) {
+		expect(stops < MAX_STOPS, "only %lu stacks begin at the move", stacks_from_move);
+		if (step_a_copy) {
+			set_pc(pid, add_laps.site);
+			resume(pid, PTRACE_SINGLESTEP);
+		}
+		set_pc(pid, laps->resume);
+		resume(pid, PTRACE_CONT);
+		events_drain();
+	}
+}
+
+/* A branch that is stepped in place is recorded like any other. */
+static void debugger_steps(uint64_t unused)
+{
+	struct walk *walk = walk_new(0);
+	pid_t pid = debugged_task();
+	struct event *event;
+
+	walk->owner = pid;
+	walk->starts_empty = true;
+	set_pc(pid, (void *)walk_base(walk));
+	resume(pid, PTRACE_SINGLESTEP);
+
+	event = event_open(.branches = BR_ANY | USER, .pid = pid, .period = PERIOD_SHORT);
+	for (int stops = 0; event->tally.walked < STACKS; stops++) {
+		expect(stops < MAX_STOPS, "only %lu stacks of a walk", event->tally.walked);
+		resume(pid, PTRACE_SINGLESTEP);
+		events_drain();
+	}
+	expect(event->tally.compared, "all stacks are empty");
+}
+
+static const struct test tests[] = {
+	{ "emulated_instruction", emulated_instruction, false },
+	{ "emulated_instruction_cpu_wide", emulated_instruction, true },
+	{ "uprobe_stepped", uprobe_stepped },
+	{ "uprobe_simulated", uprobe_simulated },
+	{ "uprobe_return", uprobe_return },
+	{ "rseq_abort", rseq_abort },
+	{ "rseq_never_aborted", rseq_never_aborted },
+	{ "debugger_sets_pc", debugger_sets_pc, false },
+	{ "debugger_steps_a_copy", debugger_sets_pc, true },
+	{ "debugger_steps", debugger_steps },
+};
+
+int main(int argc, char **argv)
+{
+	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
+}
