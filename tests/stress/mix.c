@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A random mix of all that can happen to events, tasks and CPUs. The tasks are
- * walks, so every stack is checked on the way.
+ * A random mix of all that can happen to events and tasks. The tasks are walks,
+ * so every stack is checked on the way. Guests, a tracer and hotplug each have
+ * a process of their own, so that they do not wait for one another.
  */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,9 +18,12 @@
 #include "stress.h"
 #include "task.h"
 
-#define OPERATIONS	100
 #define NR_WORKERS	5
 #define NR_EVENTS	10
+
+#define SECOND		1000000000ULL
+/* How much longer a slow machine may take to do everything once */
+#define PATIENCE	(600 * SECOND)
 
 #define CLASSES		(BR_ANY | BR_ANY_CALL | BR_ANY_RET | BR_CALL | BR_IND_CALL | \
 			 BR_IND_JUMP | BR_COND)
@@ -42,11 +47,62 @@ static struct worker {
 } workers[NR_WORKERS];
 
 static struct event *events[NR_EVENTS];
-static struct { uint64_t opened, refused, samples, walked, compared; } total;
 
-static unsigned int below(unsigned int limit)
+static struct {
+	void (*run)(void);
+	pid_t pid;
+} companions[] = { { run_guest }, { run_guest }, { take_snapshots }, { plug_cpus } };
+
+static const char * const deed_names[NR_DEEDS] = {
+	[EVENT_OPENED]		= "events opened",
+	[EVENT_REFUSED]		= "events refused",
+	[EVENT_TOGGLED]		= "events turned on or off",
+	[PERIOD_CHANGED]	= "periods changed",
+	[WORKER_REPLACED]	= "tasks replaced",
+	[WORKER_SIGNALLED]	= "signals sent",
+	[TASK_MOVED]		= "changes of affinity",
+	[CPU_REPLUGGED]		= "CPUs taken offline and back",
+	[WALK_STACK]		= "stacks compared with a walk",
+	[WALK_BRANCH]		= "branches of those stacks",
+	[KERNEL_BRANCH]		= "kernel branches checked",
+	[KPROBE_SNAPSHOT]	= "snapshots checked, from a kprobe",
+	[TRACEPOINT_SNAPSHOT]	= "snapshots checked, from a tracepoint",
+	[BUSY_SNAPSHOT]		= "snapshots in switches, interrupts and KVM",
+	[PROFILED_STACK]	= "stacks of a guest checked by the host",
+	[VM_RESTORED]		= "guests restored into a new VM",
+	[GUEST_STACK]		= "buffers checked by their guest",
+	[GUEST_STACK_MOVED]	= "buffers checked after a move to another CPU",
+	[GUEST_STACK_RESTORED]	= "buffers checked after a restore",
+};
+
+/* Shared with the companions */
+static struct {
+	uint64_t deeds[NR_DEEDS];
+	bool over;
+} *progress;
+
+long setting(const char *name)
 {
-	return random() % limit;
+	expect(getenv(name), "%s is not set", name);
+	return atol(getenv(name));
+}
+
+void done(enum deed deed, uint64_t times)
+{
+	__atomic_fetch_add(&progress->deeds[deed], times, __ATOMIC_RELAXED);
+}
+
+bool mixing(void)
+{
+	return !READ_ONCE(progress->over);
+}
+
+void reject_guest_addresses(const struct sample *sample)
+{
+	for (uint64_t i = 0; i < sample->nr; i++)
+		if (only_guests_run(sample->entries[i].from) ||
+		    only_guests_run(sample->entries[i].to))
+			reject(sample, i, "a guest's address");
 }
 
 #define one_of(array) (&(array)[below(ARRAY_SIZE(array))])
@@ -63,8 +119,8 @@ static void add_random_actions(struct walk *walk)
 
 		walk_add(walk, *one_of(calls), NO_CALL);
 	}
-	/* Time passes quickly for the emulator only while all CPUs are idle. */
-	walk_add(walk, call_sleep(walk, 1000 + below(5000)), NO_CALL);
+	/* A host with few cores must have time for the rest of the mix. */
+	walk_add(walk, call_sleep(walk, 1000 + below(20000)), NO_CALL);
 }
 
 static void run_exec(void *worker)
@@ -118,7 +174,7 @@ static void replace_worker(struct worker *worker)
 	struct walk *walk = worker->walk, *side = worker->side;
 
 	end_worker(worker);
-	walk_reset(walk, 1 + below(12));
+	walk_reset(walk, any_size(12));
 	walk_reset(side, 1 + below(12));
 	add_random_actions(walk);
 	add_random_actions(side);
@@ -130,7 +186,7 @@ static void replace_worker(struct worker *worker)
 		worker->pid = task_new(run_exec, worker);
 		break;
 	case 1:
-		walk->steps = 1 + below(40);
+		walk->steps = walk->every * (1 + below(8));
 		side->owner = MANY_OWNERS;
 		worker->pid = task_new(run_forks, worker);
 		break;
@@ -144,7 +200,11 @@ static void replace_worker(struct worker *worker)
 	}
 	walk->owner = worker->pid;
 	must(setpgid(worker->pid, 0));
+	/* The operations come first. */
+	must(setpriority(PRIO_PROCESS, worker->pid, 10));
+	move_at_random(worker->pid);
 	task_start(worker->pid);
+	done(WORKER_REPLACED, 1);
 }
 
 static void signal_worker(void)
@@ -153,37 +213,25 @@ static void signal_worker(void)
 
 	if (worker->handles_signals)
 		must(kill(worker->pid, SIGUSR1));
+	done(WORKER_SIGNALLED, worker->handles_signals);
 }
 
-static void migrate_worker(void)
+static pid_t any_task(void)
+{
+	return below(4) ? one_of(workers)->pid : one_of(companions)->pid;
+}
+
+void move_at_random(int pid)
 {
 	cpu_set_t cpus;
 
 	CPU_ZERO(&cpus);
 	CPU_SET(below(machine.nr_cpus), &cpus);
 	CPU_SET(below(machine.nr_cpus), &cpus);
-	if (sched_setaffinity(one_of(workers)->pid, sizeof(cpus), &cpus))
+	if (sched_setaffinity(pid, sizeof(cpus), &cpus))
 		expect(errno == EINVAL, "sched_setaffinity: %m");
-}
-
-static bool offline[MAX_CPUS];
-
-static void set_online(int cpu, bool online)
-{
-	char path[64];
-
-	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/online", cpu);
-	expect(write_text(path, online ? "1" : "0"), "cannot write %s: %m", path);
-	offline[cpu] = !online;
-}
-
-/* One CPU at a time is offline, and never the one that this program is on. */
-static void hotplug(void)
-{
-	for (unsigned int cpu = 1; cpu < machine.nr_cpus; cpu++)
-		if (offline[cpu])
-			return set_online(cpu, true);
-	set_online(1 + below(machine.nr_cpus - 1), false);
+	else
+		done(TASK_MOVED, 1);
 }
 
 static uint64_t random_branches(void)
@@ -217,10 +265,13 @@ static int refusal(uint64_t branches)
 	return 0;
 }
 
-/* An interrupt of the debug kernel is slow, and must end before the next is due. */
+/*
+ * A cycle is a nanosecond of the host's time. An interrupt of these kernels is
+ * slow, and must end before the next is due.
+ */
 static uint64_t random_period(enum counted counted)
 {
-	return (counted == COUNT_USER ? 100 : 100000) * (1 + below(20)) + below(100);
+	return (counted == COUNT_USER ? 10000 : 2000000) * (1 + below(20)) + below(100);
 }
 
 static void close_event(struct event **event)
@@ -228,32 +279,32 @@ static void close_event(struct event **event)
 	if (!*event)
 		return;
 	events_drain();
-	total.samples += (*event)->tally.samples;
-	total.walked += (*event)->tally.walked;
-	total.compared += (*event)->tally.compared;
+	done(WALK_STACK, (*event)->tally.walked);
+	done(WALK_BRANCH, (*event)->tally.compared);
+	done(KERNEL_BRANCH, (*event)->tally.kernel);
 	event_close(*event);
 	*event = NULL;
 }
 
-static void replace_event(void)
+static void replace_event(struct event **event)
 {
-	struct event **event = one_of(events);
 	const struct event *leader = *one_of(events);
 	struct event_spec spec = {
 		.branches = random_branches(),
-		.pid = below(5) ? one_of(workers)->pid : ALL_TASKS,
+		.pid = below(5) ? any_task() : ALL_TASKS,
 		.cpu = below(4) ? NULL : &machine.cpus[below(machine.nr_cpus)],
 		.inherit = below(2),
 		.disabled = !below(8),
 		.counting = !below(10),
-		.cycles = below(2),
+		.cycles = true,
 		.counted = below(3) ? COUNT_USER : COUNT_BOTH,
+		.inspect = reject_guest_addresses,
 	};
 	int wanted = refusal(spec.branches);
 
 	spec.period = random_period(spec.counted);
 	if (!spec.counting && !below(8))
-		spec.frequency = 100 + below(100);
+		spec.frequency = 20 + below(100);
 	if (leader && leader != *event && !leader->spec.leader && !below(4)) {
 		spec.leader = leader;
 		spec.pid = leader->spec.pid;
@@ -267,13 +318,13 @@ static void replace_event(void)
 	*event = event_try(&spec);
 	if (*event) {
 		expect(!wanted, "branch_sample_type %#lx opened", spec.branches);
-		total.opened++;
+		done(EVENT_OPENED, 1);
 	} else {
 		/* The CPU may be offline, the leader's task gone, or its group full. */
 		expect(errno == wanted || errno == ENODEV ||
 		       (spec.leader && (errno == ESRCH || errno == EINVAL)),
 		       "branch_sample_type %#lx: %m", spec.branches);
-		total.refused++;
+		done(EVENT_REFUSED, 1);
 	}
 }
 
@@ -283,6 +334,7 @@ static void toggle_event(void)
 
 	if (event)
 		event_ioctl(event, below(3) ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
+	done(EVENT_TOGGLED, !!event);
 }
 
 static void change_period(void)
@@ -294,61 +346,107 @@ static void change_period(void)
 		return;
 	period = random_period(event->spec.counted);
 	must(ioctl(event->fds[0], PERF_EVENT_IOC_PERIOD, &period));
+	done(PERIOD_CHANGED, 1);
 }
 
 static void operate(void)
 {
 	switch (below(20)) {
 	case 0 ... 5:
-		return replace_event();
+		return replace_event(one_of(events));
 	case 6:
 		return close_event(one_of(events));
-	case 7 ... 10:
+	case 7 ... 9:
 		return toggle_event();
-	case 11:
+	case 10 ... 12:
 		return change_period();
-	case 12 ... 13:
+	case 13 ... 14:
 		return replace_worker(one_of(workers));
-	case 14 ... 15:
+	case 15 ... 17:
 		return signal_worker();
-	case 16 ... 18:
-		return migrate_worker();
 	default:
-		return hotplug();
+		return move_at_random(any_task());
 	}
 }
 
-void random_mix(uint64_t unused)
+/* With a file table of its own, what it closes is not kept open by the workers' children. */
+static void run_companion(void *run)
 {
-	need_cpus(MAX_CPUS);
-	expect(getenv("SEED"), "SEED is not set");
-	srandom(atol(getenv("SEED")));
-	/* Leave time for more than interrupts, but do not let perf lower the rate further. */
-	change_setting(MAX_SAMPLE_RATE, "2000");
-	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
-	must(prctl(PR_SET_CHILD_SUBREAPER, 1));
+	must(unshare(CLONE_FILES));
+	((void (*)(void))run)();
+}
 
+static void start_tasks(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(companions); i++) {
+		companions[i].pid = task_new(run_companion, companions[i].run);
+		task_start(companions[i].pid);
+		/* It has a copy of the generator. */
+		srandom(random() + 1);
+	}
 	for (int i = 0; i < NR_WORKERS; i++) {
 		workers[i].walk = walk_new(0);
 		workers[i].side = walk_new(0);
 		replace_worker(&workers[i]);
 	}
+}
 
-	for (int i = 0; i < OPERATIONS; i++) {
-		operate();
-		usleep(below(5000));
-		tasks_expect_alive();
-		events_drain();
-	}
-
+static void end_tasks(void)
+{
+	WRITE_ONCE(progress->over, true);
 	for (int i = 0; i < NR_EVENTS; i++)
 		close_event(&events[i]);
 	for (int i = 0; i < NR_WORKERS; i++)
 		end_worker(&workers[i]);
-	for (unsigned int cpu = 1; cpu < machine.nr_cpus; cpu++)
-		set_online(cpu, true);
 
-	note("%lu events opened, %lu refused; %lu samples, %lu of walks, %lu branches compared",
-	     total.opened, total.refused, total.samples, total.walked, total.compared);
-	expect(total.compared, "no stack was checked");
+	for (size_t i = 0; i < ARRAY_SIZE(companions); i++) {
+		siginfo_t end;
+
+		must(waitid(P_PID, companions[i].pid, &end, WEXITED | WNOWAIT));
+		expect(end.si_code == CLD_EXITED && !end.si_status, "task %d ended with %d",
+		       end.si_pid, end.si_status);
+		task_end(companions[i].pid);
+	}
+}
+
+/* Returns the name of one that has not happened, or NULL. */
+static const char *missing_deed(unsigned int nr_deeds)
+{
+	for (unsigned int i = 0; i < nr_deeds; i++)
+		if (!READ_ONCE(progress->deeds[i]))
+			return deed_names[i];
+	return NULL;
+}
+
+void random_mix(uint64_t unused)
+{
+	unsigned int nr_deeds = setting("GUESTS_HAVE_BRBE") ? NR_DEEDS : GUEST_STACK;
+	uint64_t start = now_ns(), end = start + setting("MIX") * SECOND;
+
+	need_cpus(MAX_CPUS);
+	srandom(setting("SEED"));
+	/* Leave time for more than interrupts, but do not let perf lower the rate further. */
+	change_setting(MAX_SAMPLE_RATE, "500");
+	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
+	must(prctl(PR_SET_CHILD_SUBREAPER, 1));
+	progress = mmap(NULL, sizeof(*progress), PROT_READ | PROT_WRITE,
+			MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	expect(progress != MAP_FAILED, "mmap: %m");
+
+	start_tasks();
+	for (int i = 0; i < NR_EVENTS; i++)
+		replace_event(&events[i]);
+	while (now_ns() < end + (missing_deed(nr_deeds) ? PATIENCE : 0)) {
+		for (int n = any_size(3); n; n--)
+			operate();
+		usleep(below(5000));
+		tasks_expect_alive();
+		events_drain();
+	}
+	end_tasks();
+
+	note("in %.1f seconds:", (double)(now_ns() - start) / SECOND);
+	for (unsigned int i = 0; i < nr_deeds; i++)
+		note("%7lu %s", progress->deeds[i], deed_names[i]);
+	expect(!missing_deed(nr_deeds), "there were no %s", missing_deed(nr_deeds));
 }

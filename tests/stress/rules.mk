@@ -1,12 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
+TESTS += test-stress
 
-# It is built on the kselftests' walks and checker.
-build/stress/stress: $(wildcard tests/stress/*.[ch]) build/selftests/run_kselftest.sh
+# It is built on the libraries of the driver's and of KVM's kselftests.
+build/stress/stress: $(wildcard tests/stress/*.[ch] $(KVM_SELFTESTS)/*/aarch64/*) \
+		build/selftests/run_kselftest.sh | kvm-selftests
 	@mkdir -p $(@D)
-	@$(CROSS_COMPILE)gcc -O2 -g -Wall -Werror -D_GNU_SOURCE -isystem build/usr/include \
-		-I$(SELFTESTS) -Ibuild/linux/tools/include -o $@ $(filter %.c,$^) \
-		$(OBJ)/selftests/kselftest/arm64/brbe/*.o
+	@$(CROSS_COMPILE)gcc -O2 -g -Wall -Werror -D_GNU_SOURCE -DCONFIG_64BIT -fno-PIE -no-pie \
+		-fno-strict-aliasing -isystem build/usr/include -I$(SELFTESTS) \
+		$(addprefix -Ibuild/linux/,tools/include tools/arch/arm64/include \
+			$(addprefix $(KVM_SELFTESTS)/,.. include include/aarch64)) \
+		-I$(OBJ)/kvm/tools/arch/arm64/include/generated -o $@ \
+		tests/stress/*.c $(SELFTESTS)/snapshot_probe.c $(SELFTESTS)/snapshot_symbols.c \
+		$(OBJ)/selftests/kselftest/arm64/brbe/*.o $(OBJ)/kvm/lib/*.o $(OBJ)/kvm/lib/aarch64/*.o
 
-.PHONY: stress
-stress: qemu kernel-debug rootfs build/stress/stress ## Stress the driver under KASAN and lockdep (SEED=n DURATION=seconds)
+STRESS := qemu kernel-debug rootfs build/stress/stress
+
+.PHONY: stress test-stress
+stress: $(STRESS) kernel-kcsan ## Stress the driver under KASAN and KCSAN (SEED=n SEEDS=count)
 	@$(PYTHON) tests/stress/run.py
+test-stress: $(STRESS) ## Run one short seed of that, under KASAN
+	@SEED=18 SEEDS=1 DURATION= MIX=5 $(PYTHON) tests/stress/run.py

@@ -1,19 +1,29 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Boots the debug kernel again and again, each time with the next seed, for DURATION seconds."""
+"""Boots a machine for each seed: under KASAN and lockdep if it is even, under KCSAN if odd."""
 import os
 import random
+import re
 import sys
 import time
 from itertools import count
 
+import races
 from brbe import tap
 from brbe.paths import BUILD
 from brbe.steps import Failure, exit_with
 from brbe.vm import AWKWARD, Machine
 
-UNKIND = (*AWKWARD.split(","), "brbe-irq-delay=40", "brbe-self-empty=300", "brbe-drop-inject=on")
-SIZES = (*(f"brbe-records={records}" for records in (8, 16, 32, 64)),
-         "brbe-records-per-cpu=64:8:0:32")
+# Not brbe-irq-delay: without -icount it lasts as long as the host likes.
+SELF_EMPTY = "brbe-self-empty=300"
+UNKIND = (*AWKWARD.split(","), SELF_EMPTY, "brbe-drop-inject=on", "brbe-inject-drop-impdef=on",
+          "brbe-inject-trim=2")
+# Guests are not offered BRBE on the last two.
+UNEQUAL, NO_HISTORY = "brbe-records-per-cpu=64:8:0:32", "brbe-inject-ignore=on"
+BUFFERS = (*(f"brbe-records={records}" for records in (8, 16, 32, 32, 64, 64)),
+           UNEQUAL, NO_HISTORY)
+# A CPU that the host does not run for a while has not stalled.
+PATIENT = "rcupdate.rcu_cpu_stall_timeout=300 rcupdate.rcu_expedited=1"
+KCSAN = "/sys/kernel/debug/kcsan"
 
 
 def number(name: str, default: int) -> int:
@@ -23,46 +33,75 @@ def number(name: str, default: int) -> int:
     return int(text)
 
 
-def machine_for(seed: int) -> Machine:
+def machine_for(seed: int, seconds: int) -> Machine:
     choose = random.Random(seed)
-    cpu = [choose.choice(SIZES), f"brbe-seed={seed}",
+    cpu = [choose.choice(BUFFERS), f"brbe-seed={seed}",
            *(option for option in UNKIND if choose.random() < 0.5)]
-    return Machine(kernel=BUILD / "debug/Image", share=BUILD / "stress", smp=4, cpu=",".join(cpu),
-                   mode=choose.choice(("vhe", "nvhe", "el1")),
-                   append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)}", memory="512M",
-                   timeout=1800, skip_idle=True, log=BUILD / "logs/stress-console.log")
+    return Machine(kernel=BUILD / ("kcsan" if seed % 2 else "debug") / "Image",
+                   share=BUILD / "stress", smp=4, cpu=",".join(cpu),
+                   mode=choose.choice(("vhe", "nvhe")),
+                   append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)} {PATIENT}",
+                   memory="512M", icount=False, qemu_args=("-accel", "tcg,thread=multi"),
+                   allow_races=True, timeout=1800 + seconds,
+                   log=BUILD / "logs/stress-console.log")
 
 
-def boot(seed: int, tests: list[str]) -> None:
-    machine = machine_for(seed)
-    print(f"# seed {seed}: {machine.mode}, {machine.cpu}, {machine.append}", flush=True)
+def run(machine: Machine, script: str) -> tuple[str, str]:
+    """Return the output, in which every test passed, and the console."""
     # A file, so that the output is there too if the kernel warns or hangs.
     log = BUILD / "stress/output"
     log.write_text("")
     try:
-        machine.run(["sh", "-c", 'exec "$@" >output 2>&1', "sh",
-                     "env", f"SEED={seed}", "./stress", *tests])
+        console = machine.run(["sh", "-c", f"exec >output 2>&1; {script}"]).console
     finally:
         output = log.read_text()
         for line in output.splitlines():
             print(f"#   {line}")
     if failures := tap.judge(output)[1]:
         raise Failure("\n".join(failures))
+    return output, console
+
+
+def judge_races(output: str, console: str) -> None:
+    if not re.search(r"^setup_watchpoints: [1-9]", output, re.MULTILINE):
+        raise Failure("KCSAN watched no access")
+    races.check_sorting()
+    reports = races.reports(console)
+    stock = sorted(report.title for report in reports if not report.ours)
+    print(f"#   {len(stock)} reports of KCSAN do not touch the series", *stock, sep="\n#     ")
+    if ours := [report.text for report in reports if report.ours]:
+        raise Failure("KCSAN found a race in the series:\n" + "\n".join(ours))
+
+
+def boot(seed: int, seconds: int) -> None:
+    machine = machine_for(seed, seconds)
+    print(f"# seed {seed}: {machine.kernel.parent.name}, {machine.mode}, {machine.cpu}, "
+          f"{machine.append.split()[0]}", flush=True)
+    buffer, *options = machine.cpu.split(",")
+    stress = (f"SEED={seed} MIX={seconds} SELF_EMPTIES={SELF_EMPTY in options:d} "
+              f"GUESTS_HAVE_BRBE={buffer not in (UNEQUAL, NO_HISTORY):d} ./stress")
+    if seed % 2:
+        judge_races(*run(machine, f"echo on >{KCSAN}; {stress} random_mix; echo off >{KCSAN}; "
+                                  f"grep -E '^(setup_watchpoints|data_races):' {KCSAN}"))
+    else:
+        run(machine, f"{stress} random_mix no_leak" if buffer == NO_HISTORY else stress)
 
 
 def main() -> int:
     first = number("SEED", random.randrange(1 << 30))
-    end = time.monotonic() + number("DURATION", 300)
+    seconds = number("MIX", 10)
+    seeds = number("SEEDS", 0)
+    end = time.monotonic() + number("DURATION", 0 if seeds else 300)
     for boots, seed in enumerate(count(first), 1):
         try:
-            boot(seed, ["*"] if seed == first else ["random_mix", "no_leak"])
+            boot(seed, seconds)
         except Failure as error:
             print(f"not ok {boots} seed {seed}", *str(error).splitlines(),
-                  f"To repeat: make stress SEED={seed} DURATION=0", sep="\n# ")
+                  f"To repeat: make stress SEED={seed} SEEDS=1 MIX={seconds}", sep="\n# ")
             print(f"1..{boots}")
             return 1
         print(f"ok {boots} seed {seed}", flush=True)
-        if time.monotonic() >= end:
+        if boots >= seeds and time.monotonic() >= end:
             break
     print(f"1..{boots}")
     return 0

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A VMM and its guest, built on KVM's selftests. The guest follows their trail,
+ * and by turns records it and is profiled by the host. Between two turns it may
+ * be moved to another CPU, or to a new VM.
+ */
+#include <sched.h>
+#include <sys/syscall.h>
+
+#include <linux/sizes.h>
+
+#include "brbe.h"
+#include "brbe_perf.h"
+#include "stress.h"
+
+#define PMUV3_BRB_FILTRATE	0x811f
+#define RING_SIZE		SZ_128K
+
+/**
+ * struct turn - what the guest does until its next exit to the VMM
+ * @first: the step of the trail at which it starts
+ * @end: the step before which it stops
+ * @records: it records these steps. If not, it keeps the records that it has.
+ * @checks: it checks its records before and after, and reports how many it had before
+ * @may_lose: the hardware sometimes empties the buffer by itself
+ */
+static struct turn {
+	u64 first;
+	u64 end;
+	bool records;
+	bool checks;
+	bool may_lose;
+} turn;
+
+bool only_guests_run(uint64_t address)
+{
+	return address >= (u64)brbe_code_start && address < (u64)brbe_code_end;
+}
+
+static unsigned int guest_check(u64 first, u64 end)
+{
+	struct brbe_state state;
+	u64 nr = min_t(u64, end - first, guest_brbe_size());
+
+	if (turn.may_lose) {
+		guest_brbe_read(&state);
+		nr = min_t(u64, nr, brbe_nr_valid(&state));
+	}
+	guest_brbe_assert_steps(end, nr);
+	return nr;
+}
+
+static void guest_code(void)
+{
+	bool recording = false;
+	u64 first = 0, end = 0;
+
+	for (;;) {
+		unsigned int kept = turn.checks ? guest_check(first, end) : 0;
+
+		if (turn.records && !recording) {
+			guest_brbe_start(BRBCR_RECORDING);
+			first = turn.first;
+		} else if (!turn.records && recording) {
+			guest_brbe_set_controls(BRBCR_TS(VIRTUAL), BRBFCR_EL1_INDCALL);
+		}
+		recording = turn.records;
+
+		brbe_walk(turn.first, turn.end);
+		if (recording)
+			end = turn.end;
+		if (turn.checks)
+			guest_check(first, end);
+		GUEST_SYNC(kept);
+	}
+}
+
+/* Returns the number of records that the guest found as it had left them. */
+static u64 take_turn(struct kvm_vcpu *vcpu, bool records, bool checks)
+{
+	struct ucall uc;
+
+	turn.first = turn.end;
+	turn.end += any_size(13);
+	turn.records = records;
+	turn.checks = checks;
+	sync_global_to_guest(vcpu->vm, turn);
+
+	brbe_run_to(vcpu, UCALL_SYNC);
+	get_ucall(vcpu, &uc);
+	return uc.args[1];
+}
+
+static struct kvm_vcpu *move_to_new_vm(struct kvm_vcpu *vcpu)
+{
+	struct saved_reg *regs;
+	size_t nr;
+
+	vcpu_run_complete_io(vcpu);
+	nr = brbe_save_vcpu(vcpu, &regs);
+	vcpu = brbe_vm_recreate(vcpu->vm);
+	brbe_restore_vcpu(vcpu, regs, nr);
+	free(regs);
+	done(VM_RESTORED, 1);
+	return vcpu;
+}
+
+/* host_event_open() samples instructions, which the emulator counts only with -icount. */
+static struct host_event profile_start(void)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_RAW,
+		.config = PMUV3_BRB_FILTRATE,
+		.sample_period = 64 + any_size(11),
+		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_BRANCH_STACK,
+		.branch_sample_type = PERF_SAMPLE_BRANCH_IND_CALL | PERF_SAMPLE_BRANCH_KERNEL,
+		.exclude_host = 1,
+	};
+	struct host_event event = { .fd = syscall(__NR_perf_event_open, &attr, 0, -1, -1, 0) };
+
+	TEST_ASSERT(event.fd >= 0, "Cannot profile the guest");
+	event.page = mmap(NULL, getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
+			  event.fd, 0);
+	TEST_ASSERT(event.page != MAP_FAILED, "Cannot map the profile");
+	return event;
+}
+
+/* The guest makes no other indirect call, so each stack is a piece of the trail. */
+static void profile_end(struct host_event *event)
+{
+	const struct host_sample *sample;
+
+	host_event_disable(event);
+	while ((sample = host_event_next(event))) {
+		int newer = 0;
+
+		for (u64 i = 0; i < sample->nr; i++) {
+			const struct perf_branch_entry *e = &sample->entries[i];
+			int step = brbe_step_of((u64)brbe_trail, e->from, e->to);
+
+			TEST_ASSERT(step >= 0 && (!i || (step + 1) % TRAIL_STEPS == newer),
+				    "Entry %lu of %lu is 0x%llx -> 0x%llx: step %d, before step %d",
+				    i, sample->nr, e->from, e->to, step, newer);
+			newer = step;
+		}
+		done(PROFILED_STACK, sample->nr > 1);
+	}
+	munmap(event->page, getpagesize() + RING_SIZE);
+	close(event->fd);
+}
+
+static void take_turns(struct kvm_vcpu *vcpu, bool has_brbe)
+{
+	bool records = has_brbe && below(2);
+
+	for (int n = 8 + below(32); n && mixing(); n--) {
+		bool checks = has_brbe && below(2);
+		int cpu = sched_getcpu();
+		bool moved, kept;
+
+		if (!below(4))
+			move_at_random(0);
+		moved = sched_getcpu() != cpu;
+		if (has_brbe && !below(4))
+			records = !records;
+
+		kept = take_turn(vcpu, records, checks);
+		done(GUEST_STACK, kept);
+		done(GUEST_STACK_MOVED, kept && moved);
+		usleep(below(5000));
+	}
+}
+
+void run_guest(void)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_code);
+	bool has_brbe = setting("GUESTS_HAVE_BRBE");
+
+	TEST_ASSERT_EQ(!!brbe_get_id_field(vcpu), has_brbe);
+	turn.may_lose = setting("SELF_EMPTIES");
+	turn.end = below(TRAIL_STEPS);
+
+	while (mixing()) {
+		struct host_event profile = profile_start();
+
+		take_turns(vcpu, has_brbe);
+		profile_end(&profile);
+		take_turns(vcpu, has_brbe);
+
+		vcpu = move_to_new_vm(vcpu);
+		done(GUEST_STACK_RESTORED, !!take_turn(vcpu, turn.records, has_brbe));
+	}
+}

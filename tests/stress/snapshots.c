@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A tracer that comes and goes, and checks what bpf_get_branch_snapshot() gives it. */
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "snapshot_probe.h"
+#include "stress.h"
+
+#define ENTRY_SIZE	((int)sizeof(struct perf_branch_entry))
+
+static struct sample as_sample(const struct snapshot *snapshot)
+{
+	bool empty = snapshot->result == -ENOENT;
+
+	expect(empty || (snapshot->result > 0 && snapshot->result % ENTRY_SIZE == 0),
+	       "the helper returned %ld", snapshot->result);
+	return (struct sample){
+		.tid = (pid_t)snapshot->pid_tgid,
+		.nr = empty ? 0 : snapshot->result / ENTRY_SIZE,
+		.entries = snapshot->entries,
+	};
+}
+
+/*
+ * A snapshot has what the events that were scheduled wanted, and ours may have
+ * been rotated out. But only "any" wants a plain B, so a snapshot with one has
+ * every branch. Of the others, each entry is checked alone.
+ */
+static bool check_snapshot(struct sample sample)
+{
+	struct event all = { .spec = { .branches = BR_ANY | USER | KERNEL, .pmu = &machine.pmu } };
+
+	for (uint64_t i = 0; i < sample.nr; i++) {
+		struct sample one = { .tid = sample.tid, .nr = 1, .entries = &sample.entries[i] };
+
+		if (one.entries->type == PERF_BR_UNCOND) {
+			check_sample(&all, &sample);
+			return true;
+		}
+		check_sample(&all, &one);
+	}
+	return false;
+}
+
+static void check_probe(struct probe probe, enum deed deed)
+{
+	struct snapshot snapshot;
+
+	must(close(probe.link));
+	while (probe_next(&probe, &snapshot)) {
+		struct sample sample = as_sample(&snapshot);
+
+		reject_guest_addresses(&sample);
+		done(deed, deed == BUSY_SNAPSHOT ? !!sample.nr : check_snapshot(sample));
+	}
+	close(probe.queue);
+}
+
+static struct probe kprobe(const char *function)
+{
+	struct probe probe = probe_kprobe(function, false);
+
+	expect(probe.link >= 0, "cannot probe %s(): %m", function);
+	return probe;
+}
+
+/*
+ * All CPUs hit these at once, and a probe has one buffer. Its snapshots may be
+ * torn, so they are only searched for a guest's addresses.
+ */
+static struct probe busy_probe(void)
+{
+	static const char * const functions[] = { "armv8pmu_handle_irq", "kvm_arch_vcpu_put" };
+	static const char * const tracepoints[] = {
+		"sched_switch", "irq_handler_entry", "kvm_entry", "kvm_exit",
+	};
+
+	if (below(3))
+		return probe_tracepoint(tracepoints[below(ARRAY_SIZE(tracepoints))]);
+	return kprobe(functions[below(ARRAY_SIZE(functions))]);
+}
+
+/* Returns NULL if a CPU is offline. */
+static struct event *try_recorder(void)
+{
+	struct event *recorder = event_try(&(struct event_spec){
+		.branches = BR_ANY | (below(2) ? KERNEL : USER | KERNEL),
+		.pid = below(2) ? ALL_TASKS : 0,
+		.counting = true,
+		.cycles = true,
+		.counted = COUNT_BOTH,
+	});
+
+	expect(recorder || errno == ENODEV, "cannot open a tracer's event: %m");
+	return recorder;
+}
+
+void take_snapshots(void)
+{
+	while (mixing()) {
+		/* No other task makes these two system calls. */
+		struct probe function = kprobe("__arm64_sys_getppid");
+		struct probe tracepoint = probe_tracepoint("itimer_state");
+		struct probe busy = busy_probe();
+
+		for (int i = 0; i < 4 && mixing(); i++) {
+			struct event *recorder = try_recorder();
+
+			for (int j = 0; j < 8; j++) {
+				if (!below(4))
+					move_at_random(0);
+				getppid();
+				must(setitimer(ITIMER_REAL, &(struct itimerval){}, NULL));
+				usleep(below(5000));
+			}
+			if (recorder)
+				event_close(recorder);
+		}
+
+		check_probe(busy, BUSY_SNAPSHOT);
+		check_probe(function, KPROBE_SNAPSHOT);
+		check_probe(tracepoint, TRACEPOINT_SNAPSHOT);
+	}
+}
