@@ -24,8 +24,7 @@ BUILD_PACKAGES := build-essential ccache gcc-aarch64-linux-gnu libc6-dev-arm64-c
 	ninja-build pkgconf python3-venv libglib2.0-dev libfdt-dev libattr1-dev
 DEB_PACKAGES := debhelper kmod cpio rsync
 LINT_PACKAGES := flake8 mypy shellcheck perl
-# Debian 12's perf brings most of the libraries that the backported one needs.
-PERF_PACKAGES := linux-perf libtraceevent1 libdebuginfod1
+PERF_PACKAGES := libslang2-dev libzstd-dev
 # Each suite's rules.mk adds to these two.
 PACKAGES :=
 TESTS :=
@@ -42,7 +41,7 @@ profile: qemu kernel rootfs host-perf ## Profile PROG=arm64-program ARGS='...' (
 	@scripts/profile --args="$$ARGS" --perf-args="$$PERF_ARGS" --output="$${OUT:-perf.data}" \
 		--directory="$${DIR:-.}" $${LIBS:+"--libraries=$$LIBS"} $${STDIN:+"--stdin=$$STDIN"} \
 		-- "$${PROG:?name the program with PROG=path}"
-host-perf: | fetch-packages ## Fetch build/bin/perf, which reads the profiles on this machine
+host-perf: | build-packages ## Build build/bin/perf, which reads the profiles on this machine
 	@scripts/install-packages $(PERF_PACKAGES)
 	@$(BRBE) $@
 

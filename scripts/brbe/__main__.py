@@ -4,8 +4,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import apply, export, kernel, lint, mail, package, qemu, rootfs, sources, suites, tree
-from .cache import link, locked
+from . import apply, export, kernel, lint, mail, package, perf, qemu, rootfs, sources, suites, tree
+from .cache import locked
 from .paths import BUILD, REPO, from_variable
 from .series import Series
 from .steps import Failure, exit_with, say
@@ -32,7 +32,7 @@ TARGETS: dict[str, Callable[..., int | None]] = {
     "deb": lambda: say(f"[deb] {package.deb(from_variable('CONFIG'))}"),
     "dist": lambda: say(f"[dist] {package.dist()}"),
     "headers": kernel.headers,
-    "host-perf": lambda: link(sources.backport("linux-perf") / "usr/bin/perf", BUILD / "bin/perf"),
+    "host-perf": perf.for_host,
     "kernel": kernel.build,
     "kernel-export": lambda: export.export(REPO, git_tree("linux")),
     "kernel-source": kernel.source,

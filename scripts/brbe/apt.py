@@ -6,17 +6,32 @@ from pathlib import Path
 from .steps import Failure, capture, step
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+# This machine's ways to reach a mirror are under Acquire and Dir. The rest is its policy and hooks.
+FORGET = "#clear APT;\n#clear AptCli;\n#clear DPkg;\n"
+
+
+def own_suite() -> str:
+    system = platform.freedesktop_os_release()
+    if system.get("VERSION_CODENAME") not in ("bookworm", "trixie"):
+        raise Failure(f"fetching needs Debian 12 or 13, and this is {system['PRETTY_NAME']}")
+    return system["VERSION_CODENAME"]
 
 
 def mirror(suite: str) -> str:
     """The mirror from which this machine takes its own suite of the same kind."""
-    own = platform.freedesktop_os_release()["VERSION_CODENAME"]
-    if suite.endswith("-security"):
-        own += "-security"
-    found = capture(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)",
-                     f"Release: {own}", "Component: main"]).split()
+    def sources(*filters: str) -> list[str]:
+        return [uri for uri in capture(["apt-get", "indextargets", "--format", "$(REPO_URI)",
+                                        "Component: main", *filters]).split()
+                if not uri.startswith("cdrom:")]
+
+    own = own_suite() + ("-security" if suite.endswith("-security") else "")
+    # Vendors call their suites by Debian's names, and Debian's may be listed as `stable`.
+    # Only apt's lists tell them apart, but a container comes with none.
+    found = (sources("Origin: Debian", f"Codename: {own}")
+             or sources("--no-release-info", f"Release: {own}"))
     if not found:
-        raise Failure(f"apt's sources have no entry for `{own} main` to take a mirror from")
+        raise Failure(f"apt's sources have no entry for `{own} main` to take a mirror from; "
+                      "add one, and run `apt-get update`")
     return found[0]
 
 
@@ -28,26 +43,28 @@ class Apt:
         for name in "lists/partial", "archives/partial", "empty":
             (self.folder / name).mkdir(parents=True)
         (self.folder / "status").touch()
-        kind = "deb-src" if sources else "deb"
+        (self.folder / "forget.conf").write_text(FORGET)
+        kind, index = ("deb-src", "Sources") if sources else ("deb", "Packages")
         (self.folder / "sources.list").write_text("".join(
-            f"{kind} [signed-by={KEYRING}] {mirror(suite)} {suite} main\n" for suite in suites))
+            f"{kind} [signed-by={KEYRING} target={index}] {mirror(suite)} {suite} main\n"
+            for suite in suites))
         arch = arch or capture(["dpkg", "--print-architecture"]).strip()
         settings = {
             "Dir::Etc::sourcelist": self.folder / "sources.list",
             "Dir::Etc::sourceparts": self.folder / "empty",
+            "Dir::Etc::preferences": self.folder / "absent",
             "Dir::Etc::preferencesparts": self.folder / "empty",
             "Dir::State::lists": self.folder / "lists",
             "Dir::State::status": self.folder / "status",
             "Dir::Cache": self.folder,
             "APT::Architecture": arch,
             "APT::Architectures": arch,
-            "APT::Default-Release": "",
             "APT::Sandbox::User": "root",
-            "Acquire::Languages": "none",
             "Acquire::Retries": "3",
             "Debug::NoLocking": "1",
         }
-        self.options = [f"-o{name}={value}" for name, value in settings.items()]
+        self.options = [f"--config-file={self.folder / 'forget.conf'}",
+                        *(f"-o{name}={value}" for name, value in settings.items())]
         self._get(f"reading the package lists of {', '.join(suites)}", "update", "--error-on=any")
 
     def _get(self, what: str, *arguments: str) -> None:

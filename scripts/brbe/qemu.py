@@ -28,8 +28,7 @@ def build() -> None:
         return
     parent = CACHE / "trees/qemu"
     obj = parent / "obj"
-    env = {**ccache_environment(parent),
-           "PYTHONPATH": str(sources.backport("meson") / "usr/lib/python3/dist-packages")}
+    env = {**ccache_environment(parent), "PYTHONPATH": str(sources.meson())}
     with locked(parent):
         src = sync(base, overlay, parent)
         if not is_current(obj / "key", digest(CONFIGURE)):

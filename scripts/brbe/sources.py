@@ -3,12 +3,13 @@
 import re
 from pathlib import Path
 
-from .apt import Apt
+from .apt import Apt, own_suite
 from .cache import once
 from .steps import step
 
-DEBIAN_12 = ("bookworm", "bookworm-security")
-DEBIAN_13 = ("trixie", "trixie-security")
+
+def with_updates(suite: str) -> tuple[str, str]:
+    return suite, f"{suite}-security"
 
 
 def _unpack_linux(apt: Apt, package: str, work: Path) -> Path:
@@ -18,9 +19,11 @@ def _unpack_linux(apt: Apt, package: str, work: Path) -> Path:
     return work / package
 
 
-def linux(suites: tuple[str, ...] = DEBIAN_12) -> Path:
-    return once(f"sources/linux-{suites[0]}",
-                lambda work: _unpack_linux(Apt(work, *suites), "linux-source-6.12", work))
+def linux(suite: str = "") -> Path:
+    """Linux 6.12 as a release of Debian has it, by default this machine's."""
+    suite = suite or own_suite()
+    return once(f"sources/linux-{suite}", lambda work: _unpack_linux(
+        Apt(work, *with_updates(suite)), "linux-source-6.12", work))
 
 
 def mainline() -> Path:
@@ -41,7 +44,7 @@ def qemu() -> Path:
     return once("sources/qemu", make)
 
 
-def backport(package: str) -> Path:
-    """The files of a package that is too old in Debian 12."""
-    return once(f"backports/{package}",
-                lambda work: Apt(work, "bookworm-backports").unpack(package, work / "package"))
+def meson() -> Path:
+    """The folder of the Python package. Debian 12's own is too old for QEMU."""
+    root = once("tools/meson", lambda work: Apt(work, "trixie").unpack("meson", work / "package"))
+    return root / "usr/lib/python3/dist-packages"

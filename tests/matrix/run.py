@@ -10,7 +10,7 @@ import compiling
 import each_patch
 import shipping
 from brbe import kconfig, kernel, sources, tap
-from brbe.apt import Apt
+from brbe.apt import Apt, own_suite
 from brbe.cache import once
 from brbe.kbuild import ARM64, kbuild
 from brbe.steps import exit_with
@@ -41,7 +41,8 @@ def with_series(options, required, toolchain=ARM64, rest="allnoconfig"):
 
 def debian_config():
     def make(work):
-        files = Apt(work, *sources.DEBIAN_12, arch="arm64").unpack("linux-config-6.12", work / "p")
+        apt = Apt(work, *sources.with_updates(own_suite()), arch="arm64")
+        files = apt.unpack("linux-config-6.12", work / "package")
         packed = files / "usr/src/linux-config-6.12/config.arm64_none_arm64.xz"
         (work / "config").write_bytes(lzma.decompress(packed.read_bytes()))
         return work / "config"

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 TESTS += test-tooling
-PACKAGES += python3-pytest quilt
+PACKAGES += python3-pytest quilt sqop
 
 .PHONY: test-tooling
 test-tooling: qemu kernel rootfs host-perf ## Test the scripts and make targets

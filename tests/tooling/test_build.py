@@ -5,7 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from brbe import cache, kconfig, kernel, lint, steps, tap
+from brbe import cache, kconfig, kernel, lint, perf, steps, tap
 from brbe.patch import File
 from brbe.paths import BUILD, REPO
 from brbe.steps import Failure
@@ -14,7 +14,8 @@ from toy import UPSTREAM, contents, write_files
 
 
 def make(*arguments):
-    return subprocess.run(["make", *arguments], cwd=REPO, capture_output=True, text=True)
+    return subprocess.run(["make", *arguments], cwd=REPO, env=steps.environment(),
+                          capture_output=True, text=True)
 
 
 def test_sync_touches_only_what_changed_and_never_upstream(home):
@@ -76,10 +77,18 @@ def test_tests_and_manuals_are_no_input_to_the_image():
     assert [*kernel.compiled(dict.fromkeys(paths))] == paths[:1]
 
 
+def test_only_perfs_own_code_is_an_input_to_it():
+    paths = ["tools/perf/util/branch.c", "tools/include/x.h", "drivers/perf/arm_brbe.c",
+             "tools/testing/selftests/x.c", "tools/perf/Documentation/x.txt",
+             "tools/perf/tests/shell/x.sh"]
+    assert [*perf.compiled(dict.fromkeys(paths))] == paths[:2]
+
+
 def test_a_second_make_builds_nothing():
-    assert make("qemu", "kernel", "headers", "rootfs").returncode == 0
+    targets = "qemu", "kernel", "headers", "rootfs", "host-perf"
+    assert make(*targets).returncode == 0
     built = (BUILD / "Image").stat()
-    again = make("qemu", "kernel", "headers", "rootfs")
+    again = make(*targets)
     assert (again.returncode, again.stdout) == (0, "")
     assert [line for line in again.stderr.splitlines() if not line.startswith("[wait]")] == []
     assert (BUILD / "Image").stat().st_ino == built.st_ino

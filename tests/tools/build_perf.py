@@ -4,38 +4,32 @@ import shutil
 import sys
 from pathlib import Path
 
-from brbe.apt import Apt
-from brbe.cache import ccache_environment, locked, once, publish
+from brbe import perf
+from brbe.apt import Apt, own_suite
+from brbe.cache import locked, once, publish
 from brbe.paths import BUILD
-from brbe.steps import JOBS, exit_with, step
+from brbe.steps import exit_with
 
-LIBRARIES = ("libelf-dev", "libelf1", "zlib1g-dev", "zlib1g")
-LEFT_OUT = """AUXTRACE CAPSTONE DEMANGLE DWARF JEVENTS JVMTI LIBAUDIT LIBBABELTRACE LIBBPF LIBCAP
-    LIBCRYPTO LIBDEBUGINFOD LIBDW_DWARF_UNWIND LIBLLVM LIBNUMA LIBPERL LIBPFM4 LIBPYTHON
-    LIBTRACEEVENT LIBUNWIND LIBZSTD LZMA SDT SHELLCHECK SLANG""".split()
+LIBRARIES = ("libelf-dev", "zlib1g-dev", "zlib1g")
+LIBELF = {"bookworm": ("libelf1",), "trixie": ("libelf1t64", "libzstd1")}
 INSTALLED = BUILD / "tools/perf"
 
 
 def libraries(work: Path) -> Path:
-    """Debian 12's, to suit the cross compiler's C library"""
-    apt = Apt(work, "bookworm", arch="arm64")
-    for package in LIBRARIES:
+    """From this machine's release, to suit the cross compiler's C library"""
+    apt = Apt(work, own_suite(), arch="arm64")
+    for package in *LIBRARIES, *LIBELF[own_suite()]:
         apt.unpack(package, work / "root")
     return work / "root"
 
 
 def build(source: Path, obj: Path) -> None:
-    root = once("tools/perf-libraries", libraries)
-    obj.mkdir(exist_ok=True)
-    # DEBUG=1 is -O0: quick to build, and the workloads keep their every branch.
-    step("perf", "building tools/perf",
-         ["make", "-C", source / "tools/perf", "-f", "Makefile.perf", f"-j{JOBS}", f"O={obj}",
-          "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-", "CC=ccache aarch64-linux-gnu-gcc",
-          "DEBUG=1", f"EXTRA_CFLAGS=-O0 -g1 -isystem {root}/usr/include",
-          f"LDFLAGS=-L{root}/usr/lib/aarch64-linux-gnu -L{root}/lib/aarch64-linux-gnu "
-          f"-Wl,-rpath-link={root}/lib/aarch64-linux-gnu",
-          *(f"NO_{feature}=1" for feature in LEFT_OUT), f"{obj}/perf"],
-         env=ccache_environment(source.parent))
+    root = once(f"tools/perf-libraries-{own_suite()}", libraries)
+    folders = [root / "usr/lib/aarch64-linux-gnu", root / "lib/aarch64-linux-gnu"]
+    perf.make(source, obj, "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-",
+              "CC=ccache aarch64-linux-gnu-gcc", "NO_DEMANGLE=1", "NO_LIBZSTD=1", "NO_SLANG=1",
+              f"EXTRA_CFLAGS=-O0 -g1 -isystem {root}/usr/include",
+              "LDFLAGS=" + " ".join(f"-L{path} -Wl,-rpath-link={path}" for path in folders))
 
 
 def main(objects: str) -> None:

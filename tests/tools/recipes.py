@@ -30,7 +30,7 @@ def block(heading: str) -> str:
 
 
 def fetch_bzip2(work: Path) -> Path:
-    dsc = Apt(work, "bookworm", sources=True).download_source("bzip2")
+    dsc = Apt(work, "trixie", sources=True).download_source("bzip2")
     step("fetch", "unpacking bzip2", ["dpkg-source", "--no-copy", "-x", dsc, "bzip2"], cwd=work)
     return work / "bzip2"
 

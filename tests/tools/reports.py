@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Debian's perf makes sense of a profile of bzip2. Each report is held to the raw entries."""
+"""Our perf reads what Debian's recorded of bzip2. Each report is held to the raw entries."""
 import re
 from collections import Counter
 from collections.abc import Callable
