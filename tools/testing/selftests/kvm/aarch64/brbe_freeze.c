@@ -3,6 +3,8 @@
  * The overflow of a guest's event counter freezes its branch record buffer. No
  * other overflow does, and nothing that the host does leaves a gap in it.
  */
+#include <sched.h>
+
 #include <linux/sizes.h>
 #include <perf/arm_pmuv3.h>
 
@@ -438,6 +440,22 @@ static void guest_one_host_overflow(bool paused)
 	GUEST_DONE();
 }
 
+/* Nothing else exits between the write and the host's overflow. */
+static void guest_writes_timestamp(void)
+{
+	guest_reset_pmu();
+	guest_brbe_start(BRBCR_FREEZING);
+	brbe_walk(0, TRAIL_STEPS);
+	GUEST_SYNC(0);
+
+	write_sysreg_s(TIMESTAMP, SYS_BRBTS_EL1);
+	brbe_walk(0, 100 * TRAIL_STEPS);
+
+	GUEST_ASSERT(!guest_paused());
+	GUEST_ASSERT_EQ(read_sysreg_s(SYS_BRBTS_EL1), TIMESTAMP);
+	GUEST_DONE();
+}
+
 static void guest_many_host_overflows(void)
 {
 	unsigned int size = guest_brbe_size(), round, full = 0;
@@ -487,9 +505,9 @@ FIXTURE_TEARDOWN(host)
 	host_event_close(&self->event);
 }
 
-static void overflow_once(struct host_event *event, bool paused)
+static void overflow_once(struct host_event *event, void *guest_code, bool paused)
 {
-	struct kvm_vcpu *vcpu = brbe_vm_create(guest_one_host_overflow);
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_code);
 	const struct host_sample *sample;
 
 	vcpu_args_set(vcpu, 1, paused);
@@ -505,12 +523,17 @@ static void overflow_once(struct host_event *event, bool paused)
 
 TEST_F(host, overflow_leaves_it_running)
 {
-	overflow_once(&self->event, false);
+	overflow_once(&self->event, guest_one_host_overflow, false);
 }
 
 TEST_F(host, overflow_leaves_it_paused)
 {
-	overflow_once(&self->event, true);
+	overflow_once(&self->event, guest_one_host_overflow, true);
+}
+
+TEST_F(host, overflow_keeps_written_timestamp)
+{
+	overflow_once(&self->event, guest_writes_timestamp, false);
 }
 
 TEST_F(host, overflows_hide_no_gap)
@@ -521,6 +544,52 @@ TEST_F(host, overflows_hide_no_gap)
 	host_event_enable(&self->event);
 	brbe_run_to(vcpu, UCALL_DONE);
 	EXPECT_NE(host_event_next(&self->event), NULL);
+}
+
+/* It records EL0 alone, so it may inject at EL1. Every other time it exits first. */
+static void guest_injects(void)
+{
+	struct brbe_record records[FEW_STEPS];
+	struct brbe_state state;
+	int i;
+
+	guest_reset_pmu();
+	guest_brbe_start(BRBCR_ELx_E0BRE | BRBCR_ELx_FZP | BRBCR_TS(VIRTUAL));
+
+	for (i = FEW_STEPS; i--;) {
+		records[i] = (struct brbe_record){
+			BRBINFx_EL1_VALID_FULL | SYS_FIELD_PREP(BRBINFx_EL1, CC_MANT, i),
+			0x1000 + 8 * i, 0x2000 + 8 * i,
+		};
+		write_sysreg_s(TIMESTAMP + i, SYS_BRBTS_EL1);
+		guest_brbe_write_inj(&records[i]);
+		if (i % 2)
+			GUEST_SYNC(0);
+
+		guest_brbe_read(&state);
+		GUEST_ASSERT_EQ(state.ts, TIMESTAMP + i);
+		GUEST_ASSERT(!memcmp(&state.inj, &records[i], sizeof(state.inj)));
+		asm volatile(__emit_inst(BRB_INJ_INSN));
+	}
+
+	guest_brbe_read(&state);
+	GUEST_ASSERT_EQ(brbe_nr_valid(&state), FEW_STEPS);
+	GUEST_ASSERT(!memcmp(state.records, records, sizeof(records)));
+	GUEST_DONE();
+}
+
+/* The trap that KVM needs for BRBTS_EL1 takes in the injection registers. */
+TEST(injection_while_it_could_freeze)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_injects), *rival = brbe_rival_create();
+	int i;
+
+	brbe_pin_here();
+	for (i = 0; i < FEW_STEPS / 2; i++) {
+		brbe_run_to(vcpu, UCALL_SYNC);
+		brbe_run_to(rival, UCALL_SYNC);
+	}
+	brbe_run_to(vcpu, UCALL_DONE);
 }
 
 static bool took_exception;
@@ -613,7 +682,14 @@ TEST(exception_leaves_it_paused)
 
 int main(int argc, char **argv)
 {
+	const struct sched_param lowest = { .sched_priority = 1 };
+
 	brbe_require_offered();
 	host_require_branches();
+
+	/* Perf loses an overflow if its task is preempted before the interrupt comes. */
+	if (sched_setscheduler(0, SCHED_FIFO, &lowest))
+		ksft_print_msg("Without SCHED_FIFO, a preemption may fail a test\n");
+
 	return test_harness_run(argc, argv);
 }

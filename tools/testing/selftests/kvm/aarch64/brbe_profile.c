@@ -445,9 +445,11 @@ static void expect_history(struct kvm_vcpu *vcpu, u64 ucall)
 		sample = host_event_next(&event);
 	} while (!sample);
 
-	TEST_ASSERT_EQ(sample->nr, 2 * HISTORY_STEPS);
+	TEST_ASSERT(sample->nr == 2 * HISTORY_STEPS ||
+		    (sample->nr < 2 * HISTORY_STEPS && !host_keeps_history()),
+		    "The stack has %lu entries", sample->nr);
 	for (i = 0; i < sample->nr; i++)
-		TEST_ASSERT_EQ(step_of(&sample->entries[i]), sample->nr - 1 - i);
+		TEST_ASSERT_EQ(step_of(&sample->entries[i]), 2 * HISTORY_STEPS - 1 - i);
 }
 
 TEST(vmm_keeps_history)

@@ -24,6 +24,50 @@ static void guest_report(void)
 	}
 }
 
+/* Well formed, but a CPU that is older than this type may drop it. */
+#define IMPDEF_INFO	(BRBINFx_EL1_VALID_SOURCE |				\
+			 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, TYPE, IMPDEF_EL3))
+/* A CPU need not store these bits of an address. */
+#define UNALIGNED	GENMASK(1, 0)
+
+/* What this CPU does with a guest's own injections */
+static struct {
+	bool impdef;
+	bool unaligned;
+} cpu_keeps;
+
+static bool guest_can_inject(struct brbe_record record)
+{
+	guest_brbe_start(BRBCR_TS(VIRTUAL));
+	guest_brbe_write_inj(&record);
+	asm volatile(__emit_inst(BRB_INJ_INSN));
+	guest_brbe_read(&seen);
+
+	return !memcmp(&seen.records[0], &record, sizeof(record));
+}
+
+static void guest_try_injections(void)
+{
+	cpu_keeps.impdef = guest_can_inject((struct brbe_record){ IMPDEF_INFO, 0x1000 });
+	cpu_keeps.unaligned = guest_can_inject((struct brbe_record){
+		BRBINFx_EL1_VALID_FULL, 0x1000 | UNALIGNED, 0x2000 | UNALIGNED,
+	});
+	GUEST_DONE();
+}
+
+static void probe_cpu(void)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create(guest_try_injections);
+
+	brbe_run_to(vcpu, UCALL_DONE);
+	sync_global_from_guest(vcpu->vm, cpu_keeps);
+	kvm_vm_free(vcpu->vm);
+
+	ksft_print_msg("The CPU %s type 0x30, and %s unaligned addresses\n",
+		       cpu_keeps.impdef ? "keeps" : "drops",
+		       cpu_keeps.unaligned ? "keeps" : "trims");
+}
+
 static u64 random_bits(struct guest_random_state *rng)
 {
 	/* The generator gives 31 bits at a time. */
@@ -39,7 +83,6 @@ FIXTURE(regs) {
 
 FIXTURE_SETUP(regs)
 {
-	brbe_pin_here();
 	self->vcpu = brbe_vm_create(guest_report);
 	self->seen = addr_gva2hva(self->vcpu->vm, (vm_vaddr_t)&seen);
 	self->rng = new_guest_random_state(1);
@@ -204,7 +247,8 @@ static bool is_known_type(u64 type)
 		0x24, 0x26, 0x27, 0x2a, 0x2b, 0x2c, 0x2e, 0x2f, 0x30, 0x39,
 	};
 
-	return memchr(types, type, sizeof(types));
+	return memchr(types, type, sizeof(types)) &&
+	       (type != BRBINFx_EL1_TYPE_IMPDEF_EL3 || cpu_keeps.impdef);
 }
 
 /* The record without the bits that are RES0 in it; all zero if it cannot be injected */
@@ -222,13 +266,16 @@ static struct brbe_record well_formed(struct brbe_record record)
 	if (has_target)
 		keep |= BRBINFx_EL1_EL;
 
+	record.info &= keep;
+	record.source = has_source ? record.source : 0;
+	record.target = has_target ? record.target : 0;
+
 	if (!(has_source || has_target) || !is_known_type(type) ||
-	    SYS_FIELD_GET(BRBINFx_EL1, EL, record.info & keep) == BRBINFx_EL1_EL_EL3)
+	    (((record.source | record.target) & UNALIGNED) && !cpu_keeps.unaligned) ||
+	    SYS_FIELD_GET(BRBINFx_EL1, EL, record.info) == BRBINFx_EL1_EL_EL3)
 		return (struct brbe_record){};
 
-	return (struct brbe_record){
-		record.info & keep, has_source ? record.source : 0, has_target ? record.target : 0,
-	};
+	return record;
 }
 
 static void assert_records_cleaned(const struct brbe_state *found, const struct brbe_state *written)
@@ -262,9 +309,9 @@ static void make_junk_records(struct brbe_state *state, unsigned int usable,
 	for (i = 0; i < brbe_size(state); i++) {
 		struct brbe_record *record = &state->records[i];
 
-		record->source = random_bits(rng);
-		record->target = random_bits(rng);
 		do {
+			record->source = random_bits(rng);
+			record->target = random_bits(rng);
 			record->info = random_bits(rng);
 		} while (i < usable && !well_formed(*record).info);
 	}
@@ -304,6 +351,43 @@ TEST_F(regs, hole_ends_the_records)
 	}
 }
 
+/* To skip such a record would hide a gap, and to trim it would falsify it. */
+static void restore_with(struct kvm_vcpu *vcpu, struct brbe_record odd, bool kept)
+{
+	const struct brbe_state *found = addr_gva2hva(vcpu->vm, (vm_vaddr_t)&seen);
+	struct brbe_state state, saved;
+	unsigned int place, size;
+
+	brbe_get_state(vcpu, &state);
+	size = brbe_size(&state);
+
+	for (place = 0; place < size; place++) {
+		fill(&state, 0x10000);
+		state.records[place] = odd;
+		brbe_set_state(vcpu, &state);
+		brbe_run_to(vcpu, UCALL_SYNC);
+
+		if (!kept)
+			memset(&state.records[place], 0, (size - place) * sizeof(odd));
+		brbe_assert_same(found, &state);
+		brbe_get_state(vcpu, &saved);
+		brbe_assert_same(&saved, &state);
+	}
+}
+
+TEST_F(regs, impdef_type_is_kept_or_ends_the_records)
+{
+	restore_with(self->vcpu, (struct brbe_record){ IMPDEF_INFO, 0x1000 }, cpu_keeps.impdef);
+}
+
+TEST_F(regs, unaligned_address_is_kept_or_ends_the_records)
+{
+	restore_with(self->vcpu, (struct brbe_record){ BRBINFx_EL1_VALID_FULL, 0x1001, 0x2000 },
+		     cpu_keeps.unaligned);
+	restore_with(self->vcpu, (struct brbe_record){ BRBINFx_EL1_VALID_FULL, 0x1000, 0x2002 },
+		     cpu_keeps.unaligned);
+}
+
 static bool controls_are_cleaned(const struct brbe_state *found, u64 cr, u64 fcr)
 {
 	u64 ts = found->cr & BRBCR_ELx_TS;
@@ -320,6 +404,7 @@ static bool controls_are_cleaned(const struct brbe_state *found, u64 cr, u64 fcr
 TEST_F(regs, junk_everywhere)
 {
 	struct kvm_vcpu *rival = brbe_rival_create();
+	u64 kept = cpu_keeps.unaligned ? ADDRESS_BITS : ADDRESS_BITS & ~UNALIGNED;
 	struct brbe_state *state = &self->state, found;
 	unsigned int round, n;
 
@@ -341,9 +426,9 @@ TEST_F(regs, junk_everywhere)
 
 		/* Not the rival's, even if the junk makes these registers RES0 */
 		ASSERT_TRUE(!self->seen->inj.source ||
-			    !((self->seen->inj.source ^ state->inj.source) & ADDRESS_BITS));
+			    !((self->seen->inj.source ^ state->inj.source) & kept));
 		ASSERT_TRUE(!self->seen->inj.target ||
-			    !((self->seen->inj.target ^ state->inj.target) & ADDRESS_BITS));
+			    !((self->seen->inj.target ^ state->inj.target) & kept));
 	}
 }
 
@@ -417,5 +502,7 @@ TEST_F(regs, guest_injects_junk)
 int main(int argc, char **argv)
 {
 	brbe_require_offered();
+	brbe_pin_here();
+	probe_cpu();
 	return test_harness_run(argc, argv);
 }

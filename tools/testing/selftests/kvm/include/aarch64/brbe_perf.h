@@ -28,6 +28,7 @@ struct host_sample {
 
 bool host_records_branches(void);
 void host_require_branches(void);
+bool host_keeps_history(void);
 
 struct host_event host_event_open(struct perf_event_attr attr, int cpu);
 void host_event_enable(struct host_event *event);

@@ -2,6 +2,7 @@
 /*
  * Sampling on the host. A ring is filled once: later samples are lost.
  */
+#include <glob.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -46,6 +47,28 @@ bool host_records_branches(void)
 void host_require_branches(void)
 {
 	__TEST_REQUIRE(host_records_branches(), "Cannot sample the host's branches");
+}
+
+/* False if a PMU lists no CPU that keeps a task's records across a switch */
+bool host_keeps_history(void)
+{
+	bool kept = true;
+	glob_t found;
+	size_t i;
+
+	if (glob("/sys/bus/event_source/devices/*/caps/branch_history", 0, NULL, &found))
+		return true;
+
+	for (i = 0; i < found.gl_pathc; i++) {
+		FILE *file = fopen(found.gl_pathv[i], "r");
+
+		TEST_ASSERT(file, "Cannot read %s", found.gl_pathv[i]);
+		kept &= fgetc(file) != '\n';
+		fclose(file);
+	}
+
+	globfree(&found);
+	return kept;
 }
 
 /* Open a disabled event that samples instructions, on one CPU or in this thread. */
