@@ -47,8 +47,7 @@ def expect_caught(mutation: Mutation, number: int) -> None:
     """Each test must pass, and then fail in the same machine once the mutation is chosen."""
     program = f"{mutation.program} {mutation.tests}"
     choose = f"echo {number} >/sys/module/kernel/parameters/brbe_mutant"
-    machine = replace(MACHINE, kernel=OUT / "Image", cpu=mutation.cpu, mode=mutation.mode,
-                      timeout=120)
+    machine = replace(MACHINE, kernel=OUT / "Image", cpu=mutation.cpu, mode=mutation.mode)
     output = Run(machine, (f"{program}; {choose}", program)).output()
     count = len(mutation.tests.split())
     results = re.findall(r"^((?:not )?ok) \d+ \S+$", output, re.MULTILINE)

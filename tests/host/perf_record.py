@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs the commands that people type, with Debian's perf, and checks what they record."""
 import re
+import shutil
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,9 @@ COMMANDS = {
     "kernel": f"{RECORD} -e instructions:k -a -b -c 500009 -- {COPY}=100000 bs=1",
 }
 REPORT = "perf report -f -i kernel.data --stdio --sort symbol_from >kernel.report"
+# The first release recorded this, with so many samples and entries. Never make it again.
+RELEASED, RELEASED_SIZE = Path(__file__).with_name("released-perf.data"), (12, 768)
+SCRIPT = "perf script -f -i released.data -F brstack >released.script 2>released.log"
 COND, CALL, RET, SYSCALL, ERET = 1, 4, 6, 7, 11
 
 
@@ -112,9 +116,20 @@ def kernel_autofdo_recipe(work: Path) -> None:
     expect(min(shares["vfs_read"], shares["vfs_write"]) >= 1, f"the profile is {shares}")
 
 
+def file_of_the_first_release_reads_whole(work: Path) -> None:
+    stacks = [[(entry.source, entry.target, entry.cycles) for entry in sample.entries]
+              for sample in perf_data.read(RELEASED)]
+    expect((len(stacks), sum(map(len, stacks))) == RELEASED_SIZE, "the file has changed")
+    printed = [[(int(source, 16), int(target, 16), int(cycles)) for source, target, cycles in
+                re.findall(r"(0x\w+)/(0x\w+)/(?:[A-Z-]+/){3}(\d+)/", line)]
+               for line in (work / "released.script").read_text().splitlines()]
+    expect(printed == stacks, f"perf shows other stacks\n{(work / 'released.log').read_text()}")
+
+
 CHECKS = (all_cpus_with_types, one_cpu, plain_after_typed_has_no_stray_bits, plain_has_cycles,
           user_only_has_whole_user_records, returns_at_both_levels,
-          two_events_see_their_own_levels, call_graph_lbr_is_refused, kernel_autofdo_recipe)
+          two_events_see_their_own_levels, call_graph_lbr_is_refused, kernel_autofdo_recipe,
+          file_of_the_first_release_reads_whole)
 
 
 def main() -> int:
@@ -122,7 +137,8 @@ def main() -> int:
         f"{command.replace(RECORD, f'{RECORD} -o {name}.data')} >{name}.log 2>&1\n"
         f"echo $? >{name}.status\n" for name, command in COMMANDS.items())
     with scratch() as work:
-        Machine(share=work, smp=2).run(["sh", "-c", script + REPORT])
+        shutil.copy(RELEASED, work / "released.data")
+        Machine(share=work, smp=2).run(["sh", "-c", f"{script}{REPORT}\n{SCRIPT}"])
         return tap.run({check.__name__.replace("_", " "): partial(check, work) for check in CHECKS})
 
 

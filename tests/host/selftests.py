@@ -23,7 +23,15 @@ UNKIND = f"{AWKWARD},brbe-self-empty=300,brbe-drop-inject=on"
 
 # Each is a program and the patterns that pick its tests.
 STAYING_UP = ("brbe_open", "brbe_filters", "brbe_fields", "brbe_history", "brbe_gaps",
-              "brbe_isolation")
+              "brbe_moves", "brbe_isolation")
+# Each way for a CPU to meet the driver's check of injection, and whether it then keeps history
+CHECKED = {"ignores": ("brbe-inject-ignore=on", "", False),
+           "trims-8": ("brbe-inject-trim=8", "", False),
+           "inject-off": ("", "arm_brbe.inject=off", False),
+           "drops-impdef": ("brbe-inject-drop-impdef=on", "", True),
+           "trims-2": ("brbe-inject-trim=2", "", True)}
+CAPS = "/sys/bus/event_source/devices/armv8*/caps"
+ONLINE = "/sys/devices/system/cpu/cpu1/online"
 
 
 @dataclass(frozen=True)
@@ -31,16 +39,22 @@ class Run:
     machine: Machine
     programs: tuple[str, ...]
     full_percent: int = 99
+    keeps_history: bool = True
+    setup: str = ":"  # a line of shell
+    says: str = ""  # a part of the output
 
     def output(self) -> str:
-        script = f"set -f; export BRBE_SUSPEND=1 BRBE_FULL_PERCENT={self.full_percent}"
+        """What the programs printed, and the driver's lines of the kernel's log as notes."""
+        script = f"{self.setup}; set -f"
+        script += f"; export BRBE_SUSPEND=1 BRBE_FULL_PERCENT={self.full_percent}"
         script += "".join(f"; ./{program}" for program in self.programs)
         if "suspend" in script:
             return self.machine.run(["sh", "-c", FROM_MEMORY.read_text(), "sh", script]).console
         # The clock leaps while the host reads a file, which would use up a test's time.
-        preload = "cp -r arm64 /tmp; cd /tmp/arm64; cat /lib/*/libc.so.6 >/dev/null"
+        preload = "cp -r arm64 /tmp; cd /tmp/arm64; cat /lib/*/libc.so.6 /lib/ld-* >/dev/null"
         result = self.machine.run(["sh", "-c", f"{preload}; {script}"])
-        return result.stdout + result.stderr
+        logged = re.findall(r"arm_brbe: .*\n", result.console)
+        return "# ".join([result.stdout + result.stderr, *logged])
 
 
 def run_on(cpu: str, mode: str = "vhe", append: str = "", smp: int = 2,
@@ -66,17 +80,55 @@ def unlike(sizes: str, mode: str = "vhe") -> Run:
                full_percent=0)
 
 
+def checked(name: str, mode: str, programs: tuple[str, ...]) -> Run:
+    """The kselftests go by caps/branch_history, so that is checked here."""
+    cpu, append, passes = CHECKED[name]
+    return replace(run_on(cpu, mode, append, programs=programs), keeps_history=passes,
+                   setup=f'echo "# history on [$(cat {CAPS}/branch_history)]"',
+                   says=f"history on [{'0-1' if passes else ''}]")
+
+
+def late_cpu(sizes: str, programs: tuple[str, ...]) -> Run:
+    """The second CPU comes online after the probe, with a larger buffer or the only one."""
+    show = f"$(cat {CAPS}/branches 2>/dev/null || echo 0)"
+    return replace(run_on(f"brbe-records-per-cpu={sizes}", append="maxcpus=1", programs=programs),
+                   setup=f'early={show}; echo 1 >{ONLINE}; echo "# caps/branches: $early:{show}"; '
+                         "taskset -p 2 $$ >/dev/null",
+                   says=f"caps/branches: {sizes}\n")
+
+
+def replugged_under_pkvm() -> Run:
+    """Protected KVM sets up EL2 again by itself, from junk, though one CPU has no BRBE."""
+    replug = f"echo 0 >{ONLINE}; echo 1 >{ONLINE}; taskset -p 2 $$ >/dev/null"
+    test = "brbe_fields default_fields"
+    return replace(run_on("brbe-records-per-cpu=64:64:0", "protected", smp=3,
+                          programs=(*[f"{test}; {replug}"] * 3, test)), setup=replug)
+
+
 def quick() -> Iterator[tuple[str, Run]]:
     history = "brbe_history switch* migration"
     yield "vhe-64-kind", run_on("brbe-records=64")
     yield "nvhe-32-unkind-nmi", run_on(f"brbe-records=32,{UNKIND}", "nvhe", PSEUDO_NMI, programs=(
-        "brbe_gaps", "brbe_isolation cpu_wide_counting* unprivileged*", "brbe_power hotplug deep*"))
+        "brbe_gaps", "brbe_moves emulated* uprobe_stepped",
+        "brbe_isolation cpu_wide_counting* unprivileged*", "brbe_power hotplug deep*"))
     yield "el1-8-awkward", run_on(f"brbe-records=8,brbe-version=1,{AWKWARD}", "el1", programs=(
         "brbe_filters any_* *freezes compiled_code", "brbe_fields", history))
     yield "vhe-16-kind", run_on("brbe-records=16", programs=(history,))
     yield "unlike-64:8:0:32", unlike("64:8:0:32")
     yield "suspend-vhe", suspending("vhe")
     yield "late-interrupts-vhe", late_interrupts("vhe")
+    seams = ("brbe_gaps disabled_any* bound_beside_narrower* pause*",
+             "brbe_history agrees_with_caps migration")
+    yield "ignores-vhe", checked("ignores", "vhe", (
+        *seams, "brbe_snapshot no_hidden_gap no_hidden_gap_at_kprobe from_kprobe",
+        "brbe_power hotplug"))
+    for name, mode in zip(list(CHECKED)[1:], ("nvhe", "el1", "vhe", "nvhe")):
+        yield f"{name}-{mode}", checked(name, mode, (
+            *seams, "brbe_snapshot no_hidden_gap no_hidden_gap_at_kprobe"))
+    yield "protected-unlike-hotplug", replugged_under_pkvm()
+    yield "late-larger-cpu", late_cpu("8:64", ("brbe_filters any_user",))
+    yield "late-only-cpu", late_cpu("0:64", (
+        "brbe_history sleep_every_8_branches", "brbe_snapshot from_tracepoint from_kprobe"))
 
 
 def full() -> Iterator[tuple[str, Run]]:
@@ -96,6 +148,9 @@ def full() -> Iterator[tuple[str, Run]]:
     for mode in "vhe", "nvhe", "el1":
         yield f"suspend-{mode}", suspending(mode)
         yield f"late-interrupts-{mode}", late_interrupts(mode)
+    for name in CHECKED:
+        yield f"{name}-vhe", checked(name, "vhe", (
+            *STAYING_UP, "brbe_power hotplug*", "brbe_snapshot no_hidden* user* from_k*"))
 
 
 def failures(output: str) -> str:
@@ -111,6 +166,13 @@ def expect_passes(name: str, run: Run) -> None:
     passed, failed = tap.judge(output)
     if failed or output.count("TAP version") != len(run.programs):
         raise Failure(f"{failures(output) or output}\nThe whole output is in {log}")
+    if run.says not in output:
+        raise Failure(f"{log} lacks: {run.says}")
+    warnings = re.findall(r"arm_brbe: .*keeping no history.*", output)
+    if len(warnings) != (0 if run.keeps_history else 1):
+        raise Failure(f"the kernel logged {warnings}")
+    if run.keeps_history and run.full_percent and "short stacks will do" in output:
+        raise Failure(f"caps/branch_history lacks a CPU: see {log}")
     print(f"# {name}: {passed} passed")
     if fullness := [float(x) for x in re.findall(r"([\d.]+)% full at", output)]:
         print(f"# stacks with history were {min(fullness)}% to {max(fullness)}% full (emulated)")
@@ -136,25 +198,7 @@ def expect_skips_without_brbe() -> None:
 
 
 def expect_parameter_hides_brbe() -> None:
-    expect_plain_pmu(replace(MACHINE, append="arm64.nobrbe").run(["arm64/brbe_open"]).stdout)
-
-
-def expect_predictions_after_hotplug() -> None:
-    """Protected KVM sets up EL2 again by itself, from junk, though one CPU has no BRBE."""
-    machine = replace(MACHINE, mode="protected", smp=3, cpu="brbe-records-per-cpu=64:64:0")
-    replug = "for on in 0 1; do echo $on >/sys/devices/system/cpu/cpu1/online; done; "
-    output = machine.run(
-        ["sh", "-c", f"{replug}taskset -c 1 arm64/brbe_fields default_fields; " * 4]).stdout
-    if tap.judge(output) != (4, []):
-        raise Failure(output)
-
-
-def expect_caps_to_cover_a_late_cpu() -> None:
-    caps = "cat /sys/bus/event_source/devices/armv8*/caps/branches"
-    output = replace(MACHINE, cpu="brbe-records-per-cpu=8:64", append="maxcpus=1").run(
-        ["sh", "-c", f"{caps}; echo 1 >/sys/devices/system/cpu/cpu1/online; {caps}"]).stdout
-    if output.split() != ["8", "64"]:
-        raise Failure(f"caps/branches before and after: {output.split()}")
+    expect_plain_pmu(run_on("", append="arm64.nobrbe", programs=("brbe_open",)).output())
 
 
 def main(matrix: str, pattern: str = "*") -> int:
@@ -163,8 +207,6 @@ def main(matrix: str, pattern: str = "*") -> int:
         for name, run in {"quick": quick, "full": full}[matrix]()}
     checks["no-brbe"] = expect_skips_without_brbe
     checks["arm64.nobrbe"] = expect_parameter_hides_brbe
-    checks["protected-unlike-hotplug"] = expect_predictions_after_hotplug
-    checks["late-larger-cpu"] = expect_caps_to_cover_a_late_cpu
     chosen = {name: check for name, check in checks.items() if fnmatch(name, pattern)}
     if not chosen:
         sys.exit(f"{pattern} matches none of: {' '.join(checks)}")

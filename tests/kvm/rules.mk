@@ -8,7 +8,7 @@ KVM_PROGRAMS := $(basename $(subst $(KVM_SELFTESTS)/,,$(wildcard $(KVM_SELFTESTS
 
 # The kernel's own makefile builds the few that are run, and knows which are up to date.
 .PHONY: kvm-selftests
-kvm-selftests: headers | packages ## Build KVM's selftests for BRBE in build/kvm
+kvm-selftests: headers build/kvm/saved_vcpu | packages ## Build KVM's selftests for BRBE in build/kvm
 	@mkdir -p $(OBJ)/kvm/tools build/kvm build/logs
 	@MAKEFLAGS= make -sk -j$$(nproc) -C $(realpath build/linux)/$(KVM_SELFTESTS) \
 		ARCH=arm64 CROSS_COMPILE=$(CROSS_COMPILE) OUTPUT=$(OBJ)/kvm abs_objdir=$(OBJ)/kvm \
@@ -20,6 +20,10 @@ kvm-selftests: headers | packages ## Build KVM's selftests for BRBE in build/kvm
 build/kvm/ring: tests/kvm/ring.S | packages
 	@mkdir -p $(@D)
 	@$(CROSS_COMPILE)gcc -nostdlib -static -Wl,--build-id=none,-Ttext=0x7700000000 $< -o $@
+
+build/kvm/saved_vcpu: $(wildcard tests/kvm/saved_*) | packages
+	@mkdir -p $(@D)
+	@$(CROSS_COMPILE)gcc -O2 -Wall -Werror $(filter-out %.h,$^) -o $@
 
 KVM_PYTHON := PYTHONPATH="$$PYTHONPATH:tests/host" $(PYTHON)
 KVM_GUEST := qemu kernel rootfs build/kvm/ring
