@@ -3,6 +3,9 @@
 # Each brbe_NAME.c is a program, and any NAME_*.c and NAME_*.S are part of it.
 TEST_GEN_PROGS := $(basename $(sort $(wildcard brbe_*.c)))
 
+# So is each brbe-NAME.c, which is installed but is not run as a test.
+TEST_GEN_PROGS_EXTENDED := $(basename $(wildcard brbe-*.c))
+
 LOCAL_HDRS := $(wildcard *.h)
 LDLIBS += -lpthread
 
@@ -24,5 +27,10 @@ $(OUTPUT)/walk_code.o: walk_code.S walk_layout.h
 
 .SECONDEXPANSION:
 $(TEST_GEN_PROGS): $(OUTPUT)/brbe_%: brbe_%.c $$(wildcard $$*_*.[cS]) $(LIB_OBJS) $(LOCAL_HDRS)
+	$(call msg,CC,,$@)
+	$(Q)$(LINK.c) $(filter-out %.h,$^) $(LDLIBS) -o $@
+
+$(TEST_GEN_PROGS_EXTENDED): $(OUTPUT)/brbe-%: brbe-%.c $$(wildcard $$*_*.c) $(LIB_OBJS) \
+			    $(LOCAL_HDRS)
 	$(call msg,CC,,$@)
 	$(Q)$(LINK.c) $(filter-out %.h,$^) $(LDLIBS) -o $@

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef BRBE_REPORT_H
+#define BRBE_REPORT_H
+
+#include <sched.h>
+
+#include "harness.h"
+
+#define PMU_DIRS	"/sys/bus/event_source/devices/armv[89]*"
+#define PARANOID	"/proc/sys/kernel/perf_event_paranoid"
+
+/* report_text.c: the report goes to its file and to the standard output. */
+bool text_open(const char *path);
+bool text_close(void);
+void say(const char *fmt, ...) __printf(1, 2);
+void heading(const char *fmt, ...) __printf(1, 2);
+void field(const char *name, const char *fmt, ...) __printf(2, 3);
+void remark(const char *fmt, ...) __printf(1, 2);
+void say_remarks(void);
+const char *cpu_list(const cpu_set_t *cpus);
+
+/* report_system.c: what the kernel says of itself and of the machine */
+bool exists(const char *pattern);
+const char *first_line(const char *fmt, ...) __printf(1, 2);
+const char *parameter(const char *name);
+const char *kernel_log(void);
+uint64_t cpu_midr(int cpu);
+bool is_emulated(void);
+bool is_guest(void);
+bool has_self_check(void);
+void describe_system(void);
+void describe_self_check(void);
+
+/* report_cause.c */
+const char *why_unavailable(void);
+
+/**
+ * enum outcome - of a test
+ * @RIGHT: it passed
+ * @WRONG: the checker rejected a stack
+ * @DIFFERS: it tests a promise that this kernel's driver does not make
+ * @FAILED: it failed or hung, but met no wrong stack
+ * @LEFT_OUT: this user cannot run it on this machine
+ * @NR_OUTCOMES: how many there are
+ */
+enum outcome { RIGHT, WRONG, DIFFERS, FAILED, LEFT_OUT, NR_OUTCOMES };
+
+/**
+ * struct job - tests to run in a process of their own
+ * @cpus: where
+ * @tests: the report's own tests
+ * @nr_tests: length of @tests
+ * @argv: in place of @tests, a selftest beside this program and its arguments
+ * @not_promised: a rejected stack is a difference, and is not wrong
+ * @quiet: say nothing of the tests that pass
+ */
+struct job {
+	const cpu_set_t *cpus;
+	const struct test *tests;
+	size_t nr_tests;
+	const char *const *argv;
+	bool not_promised;
+	bool quiet;
+};
+
+/* report_job.c */
+extern unsigned int outcomes[NR_OUTCOMES];
+void jobs_begin(void);
+void job_run(const struct job *job);
+
+/**
+ * struct kind - CPUs that the report cannot tell apart, and tests as one
+ * @cpus: which
+ * @midr: their MIDR_EL1
+ * @pmu: the name of their PMU; empty if they were never reached
+ * @offered: that PMU has branch stacks
+ * @instructions: and can count instructions
+ * @history: they passed the kernel's self-check
+ * @records: the size of their buffers, to judge by their deepest stacks
+ * @least_fill: of the tests of fill, in percent
+ */
+struct kind {
+	cpu_set_t cpus;
+	uint64_t midr;
+	char pmu[64];
+	bool offered;
+	bool instructions;
+	bool history;
+	unsigned int records;
+	double least_fill;
+};
+
+/* report_cpus.c: the kinds are in memory that jobs share. */
+unsigned int find_kinds(const cpu_set_t *cpus, struct kind **kinds);
+void describe_kind(const struct kind *kind);
+
+/* report_walks.c */
+void test_walks(struct kind *kind);
+
+/* report_cost.c */
+void measure_costs(const struct kind *kind);
+
+/* report_selftests.c */
+void run_selftests(const struct kind *kind);
+void run_selftests_across(const cpu_set_t *cpus);
+
+#endif

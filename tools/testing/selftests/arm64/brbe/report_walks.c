@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Checks the stacks of a walk that is disturbed every few branches, and says how
+ * full they are. A short stack is never a failure here, whatever the driver.
+ */
+#include "check.h"
+#include "report.h"
+#include "task.h"
+
+#define STACKS		200
+#define MAX_TIME_NS	1000000000
+
+/* For a PMU that cannot count instructions; an emulator's steps take many cycles. */
+#define PERIOD_CYCLES	200003
+
+static struct kind *tested;
+
+static struct event *open_user(uint64_t classes, pid_t pid, bool samples)
+{
+	uint64_t period = tested->instructions ? PERIOD_ANY : PERIOD_CYCLES;
+
+	return event_open(.branches = classes | USER, .pid = pid, .cycles = !tested->instructions,
+			  .period = samples ? period : PERIOD_NEVER);
+}
+
+/* Returns the fill in percent. */
+static double check_stacks(struct event *event)
+{
+	const struct tally *tally = &event->tally;
+	uint64_t end = now_ns() + MAX_TIME_NS;
+	double fill;
+
+	collect(&tally->warm_entries, 1, "branches of a walk");
+	while (tally->warm < STACKS && now_ns() < end)
+		collect(&tally->warm, 1, "stacks of a walk");
+
+	fill = 100.0 * tally->warm_entries / (tally->warm * tested->records);
+	note("%5.1f%% full; %lu branches in %lu stacks", fill, tally->compared, tally->walked);
+	return fill;
+}
+
+static void measure_fill(pid_t pid)
+{
+	double fill = check_stacks(open_user(BR_ANY, pid, true));
+
+	tested->least_fill = min(tested->least_fill, fill);
+}
+
+static void undisturbed(uint64_t unused)
+{
+	measure_fill(task_walking(walk_new(0)));
+}
+
+static void system_calls(uint64_t unused)
+{
+	struct walk *walk = walk_new(1);
+
+	walk_add(walk, NO_CALL, NO_CALL);
+	measure_fill(task_walking(walk));
+}
+
+static void switches(uint64_t every)
+{
+	struct walk *first = walk_new(every), *second = walk_new(1);
+
+	walks_take_turns(first, second);
+	task_new(walk_second_turn, second);
+	measure_fill(task_walking(first));
+}
+
+static void sleeps(uint64_t every)
+{
+	struct walk *walk = walk_new(every);
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	measure_fill(task_walking(walk));
+}
+
+static void moves(uint64_t every)
+{
+	struct walk *walk = walk_new(every);
+
+	walk_add_moves(walk);
+	measure_fill(task_walking(walk));
+}
+
+/*
+ * The buffer goes on recording for the other event, so every stack has a gap in
+ * reach. A CPU that loses what the driver marks it with is caught here.
+ */
+static void off_and_on(uint64_t every)
+{
+	struct walk *walk = walk_new(every);
+	pid_t pid = task_walking(walk);
+	struct event *event = open_user(BR_ANY, pid, true);
+
+	open_user(BR_IND_CALL, pid, false);
+	walk_add(walk, CALL(ioctl, event->fds[0], PERF_EVENT_IOC_DISABLE), NO_CALL);
+	walk_add(walk, CALL(ioctl, event->fds[0], PERF_EVENT_IOC_ENABLE), NO_CALL);
+	check_stacks(event);
+}
+
+static const struct test tests[] = {
+	{ "undisturbed", undisturbed },
+	{ "system_call_every_8_branches", system_calls },
+	{ "switch_every_8_branches", switches, 1 },
+	{ "switch_every_56_branches", switches, 7 },
+	{ "sleep_every_32_branches", sleeps, 4 },
+	{ "new_cpu_every_32_branches", moves, 4 },
+	{ "off_and_on_beside_ind_call", off_and_on, 1 },
+};
+
+void test_walks(struct kind *kind)
+{
+	tested = kind;
+	heading("Known sequences and fill, CPUs %s", cpu_list(&kind->cpus));
+	job_run(&(struct job){ &kind->cpus, tests, ARRAY_SIZE(tests) });
+	if (!kind->instructions)
+		say("The period is in cycles, and may hold too few branches to fill a stack.");
+	else if (kind->history && kind->least_fill < 99)
+		remark("CPUs %s keep history, yet one test's stacks were only %.1f%% full.",
+		       cpu_list(&kind->cpus), kind->least_fill);
+}
