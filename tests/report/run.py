@@ -13,7 +13,7 @@ from pathlib import Path
 from brbe import tap
 from brbe.paths import BUILD
 from brbe.steps import Failure, exit_with
-from brbe.vm import Machine
+from brbe.vm import AWKWARD, Machine
 
 INSTALLED = BUILD / "selftests/arm64"
 MACHINE = Machine()
@@ -84,7 +84,7 @@ def good_cpu():
     text = report(replace(MACHINE, smp=2), "RIGHT", selftests=True)
     says(text, r"^caps/branches +64 ", r"^caps/branch_history +0-1 ",
          r"^log .*arm_brbe: 64 branch records", "^CPUs 0-1: .* 64 records, passed the self-check",
-         "^ok +brbe_gaps: signals", " 0 differ")
+         "^ok +brbe_gaps: signals", " 0 differ", "^arm_brbe.inject +on")
     ran_every_program(text)
     between(text, 99, 100, *SWITCHES, "new_cpu_every_32_branches")
     # A nanosecond is an instruction here, and no record is read in fewer than three.
@@ -149,6 +149,23 @@ def interrupted():
          "^FAILED +brbe_filters: did not finish", "^- A signal ended the tests")
 
 
+def out_of_time():
+    """The first selftest hangs. The machine's clock leaps while it does."""
+    stuck = r"printf '#!/bin/sh\nsleep 1000' >brbe_filters; chmod +x brbe_filters"
+    says(report(replace(MACHINE, skip_idle=True), "UNSURE", f"timeout -s KILL 120 {REPORT}", stuck),
+         "^- The tests ran out of time")
+
+
+def with_selftests(machine, *patterns):
+    text = report(machine, "RIGHT", selftests=True)
+    says(text, "^ok +brbe_moves: ", " 0 differ", *patterns)
+
+
+def lowered_sample_rate():
+    says(run(MACHINE, f"{NOBODY} {REPORT}").stdout,
+         "^- The kernel lowered perf_event_max_sample_rate. Root can put back 100000")
+
+
 def unavailable(cause, machine, *arguments):
     says(report(machine, "UNAVAILABLE", *arguments), f"^Verdict: .* Likely cause: {cause}")
 
@@ -207,7 +224,18 @@ FULL = {
     "mainline-cause-cpu": partial(unavailable, "CPU. It does not",
                                   replace(MAINLINE, cpu="brbe-records=0")),
     "inject-off": partial(without_history, replace(MACHINE, append="arm_brbe.inject=off"),
-                          "^parameter +arm_brbe.inject=off", "64 records, injection is off"),
+                          "^arm_brbe.inject +off", "64 records, injection is off"),
+    "selftests-failed-self-check": partial(
+        with_selftests, replace(MACHINE, smp=2, cpu="brbe-inject-trim=8"), "failed the self-check"),
+    "selftests-unlike": partial(
+        with_selftests, replace(MACHINE, smp=3, cpu="brbe-records-per-cpu=8:0:32"),
+        "^ok +brbe_gaps: every_kind_of_cpu"),
+    "selftests-unkind": partial(
+        with_selftests, replace(MACHINE, smp=2, mode="nvhe", append="irqchip.gicv3_pseudo_nmi=1",
+                                cpu=f"{AWKWARD},brbe-irq-delay=40,brbe-self-empty=300"),
+        "keep history, yet"),
+    "out-of-time": out_of_time,
+    "lowered-sample-rate": lowered_sample_rate,
     "cause-config": partial(unavailable, "config.*CONFIG_ARM64_BRBE",
                             replace(MACHINE, cpu="brbe-records=0"), REPORT, HIDE_DRIVER),
     "cause-firmware": known_cpu_without_buffer,

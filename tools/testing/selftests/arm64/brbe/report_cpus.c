@@ -94,12 +94,11 @@ void describe_kind(const struct kind *kind)
 	if (kind->history) {
 		check = ", passed the self-check";
 	} else if (kind->records && has_self_check()) {
-		const char *inject = parameter("arm_brbe.inject") ?: "";
-		bool forced = strstr(inject, "=off");
+		bool forced = *first_line(INJECT) == 'N';
 
 		check = forced ? ", injection is off" : ", failed the self-check";
 		remark("CPUs %s keep no history, so stacks are short after a switch: %s.", cpus,
-		       forced ? inject : "they failed the self-check");
+		       forced ? "arm_brbe.inject is off" : "they failed the self-check");
 	}
 	say("CPUs %s: MIDR %#010lx, %s, %s%s", cpus, kind->midr, kind->pmu, buffer, check);
 

@@ -184,7 +184,8 @@ void describe_self_check(void)
 {
 	heading("The kernel's self-check");
 	describe_pmus("caps/branch_history");
-	field("parameter", "%s", parameter("arm_brbe.inject") ?: "arm_brbe.inject is not given");
+	field("arm_brbe.inject", "%s", !exists(INJECT) ? "missing" :
+	      *first_line(INJECT) == 'N' ? "off" : "on");
 	if (!kernel_log())
 		field("log", "only root may read it");
 	else if (!say_log_lines("arm_brbe: "))
