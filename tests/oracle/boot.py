@@ -9,14 +9,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from brbe.paths import BUILD
-from brbe.steps import Failure
-from brbe.vm import AWKWARD, Machine
+from brbe.steps import Failure, capture, tail
+from brbe.vm import AWKWARD, KERNEL_COMPLAINT, Machine
 
 HOOKS = ("cpu_switch_to", "wake_up_new_task", "perf_output_sample")
 UNKIND = f"{AWKWARD},brbe-self-empty=3000,brbe-drop-inject=on"
 UNKIND_IRQ_DELAY = 60
 # The first run of sqlite3 reads it from the host, which is better done outside a round.
-SCRIPT = 'cp guest /tmp && sqlite3 :memory: "" && exec /tmp/guest "$@"'
+SCRIPT = 'cp program /tmp && sqlite3 :memory: "" && exec /tmp/program "$@"'
+GUEST_OPTIONS = "earlycon=pl011,0x9000000 keep_bootcon loglevel=5 printk.devkmsg=on panic=-1"
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """What is wrong with a CPU's injection of records, and whether the driver can live with it."""
+    name: str = ""
+    cpu: str = ""
+    append: str = ""
+    keeps_history: bool = True
 
 
 @dataclass(frozen=True)
@@ -26,27 +36,32 @@ class Hardware:
     unkind: bool
     smp: int
     nmi: bool
+    flaw: Flaw = Flaw()
 
     def __str__(self) -> str:
-        return (f"{self.records}-{self.mode}-{'unkind' if self.unkind else 'kind'}"
-                f"-smp{self.smp}{'-nmi' if self.nmi else ''}")
+        return "-".join(filter(None, (
+            str(self.records), self.mode, "unkind" if self.unkind else "kind", f"smp{self.smp}",
+            "nmi" * self.nmi, self.flaw.name)))
 
 
 @dataclass
 class Report:
-    counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    counts: dict[tuple[str, str], Counter[str]] = field(
+        default_factory=lambda: defaultdict(Counter))
     faults: list[str] = field(default_factory=list)
 
-    def total(self) -> Counter[str]:
-        return sum(self.counts.values(), Counter())
+    def total(self, *scenarios: str, view: str = "") -> Counter[str]:
+        """The counts of these scenarios, and of this view; by default, of all."""
+        return sum((counts for key, counts in self.counts.items()
+                    if (key[0] in scenarios or not scenarios) and view in ("", key[1])), Counter())
 
 
 def parse_report(text: str) -> Report:
     report = Report()
     for line in text.splitlines():
         if line.startswith("count "):
-            _, scenario, name, number = line.split()
-            report.counts[scenario][name] += int(number)
+            _, scenario, view, name, number = line.split()
+            report.counts[scenario, view][name] += int(number)
         elif line.startswith("fault "):
             report.faults.append(line.removeprefix("fault "))
         else:
@@ -65,6 +80,21 @@ def find_hooks(vmlinux: Path) -> list[str]:
     return [f"{name}={address}" for name, address in addresses.items()]
 
 
+def prepare_guest(folder: Path, kernel: Path, seed: int, scenarios: Sequence[str]) -> None:
+    """Write the three files from which the program boots its KVM guest."""
+    shutil.copy(kernel / "Image", folder)
+    root = folder / "root"
+    for name in "dev", "proc", "sys", "tmp":
+        (root / name).mkdir(parents=True)
+    shutil.copy(folder / "program", root / "init")
+    capture(["cpio", "--create", "--format=newc", "--owner=0:0", "-O", folder / "initramfs"],
+            root, stdin=capture(["find", "."], root))
+    source = Path(__file__).with_name("guest.dts").read_text()
+    arguments = f"{GUEST_OPTIONS} -- {seed} {','.join(scenarios)}"
+    capture(["dtc", "-o", folder / "guest.dtb"],
+            stdin=f'{source}/ {{ chosen {{ bootargs = "{arguments}"; }}; }};')
+
+
 def run_rounds(hardware: Hardware, kernel: Path, seed: int, scenarios: Sequence[str]) -> Report:
     """The kernel is a folder with an Image and its vmlinux."""
     delay = UNKIND_IRQ_DELAY if hardware.unkind else 0
@@ -73,15 +103,20 @@ def run_rounds(hardware: Hardware, kernel: Path, seed: int, scenarios: Sequence[
         cpu += f",{UNKIND},brbe-irq-delay={delay}"
     with tempfile.TemporaryDirectory(prefix="brbe-oracle-") as name:
         folder = Path(name)
-        shutil.copy(BUILD / "oracle/guest", folder)
+        shutil.copy(BUILD / "oracle/program", folder)
         options = [f"file={BUILD / 'oracle/plugin.so'}", f"report={folder / 'report'}",
                    f"records={hardware.records}", f"irq-delay={delay}",
                    *find_hooks(kernel / "vmlinux")]
+        if guests := [scenario for scenario in scenarios if scenario.startswith("guest-")]:
+            prepare_guest(folder, kernel, seed, guests)
         result = Machine(
-            kernel=kernel / "Image", cpu=cpu, smp=hardware.smp, mode=hardware.mode, share=folder,
-            append=f"irqchip.gicv3_pseudo_nmi={hardware.nmi:d}", skip_idle=True,
+            kernel=kernel / "Image", cpu=f"{cpu},{hardware.flaw.cpu}", smp=hardware.smp,
+            mode=hardware.mode, share=folder, skip_idle=True,
+            append=f"irqchip.gicv3_pseudo_nmi={hardware.nmi:d} {hardware.flaw.append}",
             qemu_args=["-plugin", ",".join(option.replace(",", ",,") for option in options)],
-        ).run(["sh", "-c", SCRIPT, "sh", str(seed), *scenarios])
-        if result.returncode:
-            raise Failure(f"the rounds ended with status {result.returncode}:\n{result.stderr}")
+        ).run(["sh", "-c", SCRIPT, "sh", str(seed), ",".join(scenarios)])
+        # The guest's console is the program's standard error.
+        if result.returncode or KERNEL_COMPLAINT.search(result.stderr):
+            raise Failure(f"the rounds or the guest failed, with status {result.returncode}:\n"
+                          + tail(result.stderr, 60))
         return parse_report((folder / "report").read_text())

@@ -12,10 +12,11 @@
 
 #define ORACLE_HINT		0xd5032fff	/* hint #127 */
 
-/* A round is these requests, in this order. */
+/* A round is these requests, in this order. A KVM guest adds its own events and rings. */
 enum oracle_request {
 	ORACLE_BEGIN,		/* start a new log; data: the scenario's name */
 	ORACLE_EVENT,		/* data: struct oracle_event; once for each event */
+	ORACLE_RESTORED,	/* this thread's vCPU was saved and restored; at any time */
 	ORACLE_STOP,		/* every event is disabled: stop logging */
 	ORACLE_RING,		/* data: the contents of a ring; once for each ring */
 	ORACLE_END,		/* check the samples and report */
@@ -24,7 +25,8 @@ enum oracle_request {
 struct oracle_event {
 	__u64 id;
 	__u64 filter;		/* branch_sample_type; 0 for no branch stack */
-	__u64 cpu_wide;
+	__u32 cpu_wide;
+	__u32 of_guest;		/* exclude_host */
 };
 
 #define ORACLE_SAMPLE_TYPE	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | \

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 TESTS += test-oracle
+PACKAGES += cpio device-tree-compiler
 
 build/oracle/plugin.so: $(wildcard tests/oracle/plugin/*) tests/oracle/protocol.h | qemu
 	@mkdir -p $(@D)
@@ -8,14 +9,14 @@ build/oracle/plugin.so: $(wildcard tests/oracle/plugin/*) tests/oracle/protocol.
 		-o $@ $(filter %.c,$^)
 
 # Position-independent, so that each exec moves the code.
-build/oracle/guest: $(wildcard tests/oracle/guest/*) tests/oracle/protocol.h | build-packages
+build/oracle/program: $(wildcard tests/oracle/program/*) tests/oracle/protocol.h | build-packages
 	@mkdir -p $(@D)
 	@$(CROSS_COMPILE)gcc -O2 -g -Wall -Werror -D_GNU_SOURCE -static-pie -pthread \
 		-o $@ $(filter %.c,$^)
 
 .PHONY: oracle test-oracle test-oracle-full
-oracle: qemu kernel rootfs build/oracle/plugin.so build/oracle/guest
+oracle: qemu kernel rootfs build/oracle/plugin.so build/oracle/program
 test-oracle: oracle ## Check sampled stacks against a log of what really ran
 	@$(PYTHON) tests/oracle/run.py quick
-test-oracle-full: oracle ## Check a million stacks in that way (slow)
-	@$(PYTHON) tests/oracle/run.py full
+test-oracle-full: oracle ## Check ten million stacks in that way (slow)
+	@$(PYTHON) tests/oracle/run.py full --jobs 2

@@ -37,7 +37,6 @@ static const struct {
 const char * const kind_names[] = {
 	"b", "br", "bl", "blr", "ret", "cond", "isb", "eret", "call", "trap", "serror",
 	"inst_debug", "data_debug", "alignment", "inst_fault", "data_fault", "irq",
-	"switch", "pc_moved",
 };
 
 /* A walk back from a sample, over the steps that its event asked for. */
@@ -45,8 +44,8 @@ struct walk {
 	const struct stack *stack;
 	enum chain chain;
 	__u32 at;		/* 0 once the log is used up */
-	unsigned int switches;	/* passed so far */
-	bool pc_moved;		/* passed a move of the sampled task's PC */
+	unsigned int marks;	/* a MARK() for each kind that was passed so far */
+	unsigned int lately;	/* the same, since the caller cleared it */
 };
 
 static bool visible(__u64 filter, enum level level)
@@ -66,8 +65,7 @@ static bool wanted(__u64 filter, const struct step *step)
 /* A VHE host may show its own end of a guest's entry and exit. */
 static bool optional(const struct step *step)
 {
-	return step->optional || step->from_level == LEVEL_GUEST ||
-	       step->to_level == LEVEL_GUEST;
+	return step->optional || (step->from_level | step->to_level) & LEVEL_GUEST;
 }
 
 static void seek(struct walk *walk, __u32 at)
@@ -75,12 +73,12 @@ static void seek(struct walk *walk, __u32 at)
 	for (; at; at = steps[at].older[walk->chain]) {
 		const struct step *step = &steps[at];
 
-		if (step->kind == KIND_SWITCH)
-			walk->switches++;
-		else if (step->kind == KIND_PC_MOVED)
-			walk->pc_moved |= step->task == walk->stack->moment->task;
-		else if (wanted(walk->stack->event->filter, step))
+		if (step->kind >= NR_BRANCH_KINDS) {
+			walk->marks |= MARK(step->kind);
+			walk->lately |= MARK(step->kind);
+		} else if (wanted(walk->stack->event->filter, step)) {
 			break;
+		}
 	}
 	walk->at = at;
 }
@@ -111,15 +109,16 @@ static const char *barred(const struct walk *walk)
 	const struct oracle_event *event = walk->stack->event;
 	const struct step *step = &steps[walk->at];
 
-	if (walk->switches && records_kernel(event) && !event->cpu_wide)
-		return "kernel history from before a context switch";
+	/* The host knows nothing of a guest's tasks. */
+	if (event->of_guest)
+		return NULL;
+	if (walk->marks & MARK(KIND_SWITCH) && (event->cpu_wide || records_kernel(event)))
+		return "kernel or CPU-wide history from before a context switch";
 	if (!visible(event->filter, LEVEL_USER) ||
 	    (step->from_level != LEVEL_USER && step->to_level != LEVEL_USER))
 		return NULL;
-	if (step->task != walk->stack->moment->task)
-		return "another task's user address";
-	if (walk->pc_moved)
-		return "user history from before exec, a signal or sigreturn";
+	if (walk->marks & MARK(KIND_PC_MOVED))
+		return "user history from before the kernel moved the PC";
 	return NULL;
 }
 
@@ -199,10 +198,10 @@ static const char *match(struct walk walk, struct verdict *verdict)
 {
 	const struct stack *stack = walk.stack;
 	const struct perf_branch_entry *entries = stack->entries;
-	unsigned int switches = walk.switches;
 	__u64 filter = stack->event->filter;
 	const char *fault;
 
+	walk.lately = 0;
 	for (unsigned int i = 0; i < stack->nr; i++) {
 		if (i)
 			advance(&walk);
@@ -225,10 +224,12 @@ static const char *match(struct walk walk, struct verdict *verdict)
 		verdict->matched[verdict->good++] = walk.at;
 	}
 
-	verdict->switched = walk.switches != switches;
+	verdict->spanned = walk.lately;
 	if (!oldest_cycles_fit(entries[stack->nr - 1].cycles, walk, verdict))
 		return "wrong cycles in the oldest entry";
+	walk.lately = 0;
 	advance(&walk);
+	verdict->ends_at = walk.lately;
 	verdict->whole = nothing_older(walk);
 	return NULL;
 }
@@ -256,10 +257,11 @@ static void check_chain(const struct stack *stack, enum chain chain, struct verd
 	}
 }
 
+/* A task's chain holds no other's addresses. Between switches it is the CPU's, too. */
 static enum chain chain_of(const struct oracle_event *event)
 {
-	if (event->cpu_wide)
-		return records_kernel(event) ? CHAIN_CPU : CHAIN_CPU_USER;
+	if (event->of_guest)
+		return CHAIN_CPU;
 	return records_kernel(event) ? CHAIN_TASK : CHAIN_TASK_USER;
 }
 
@@ -270,16 +272,10 @@ void check_stack(const struct stack *stack, struct verdict *verdict)
 	*verdict = (struct verdict){ .fault = stack->hw_idx ? "hw_idx is not 0" : NULL };
 	if (verdict->fault)
 		return;
-	if (!stack->nr) {
+	if (stack->nr)
+		check_chain(stack, chain, verdict);
+	else
 		verdict->whole = nothing_older(start_walk(stack, chain));
-		return;
-	}
-
-	check_chain(stack, chain, verdict);
-
-	/* A task that went away and came back leaves no trace on this CPU. */
-	if (!verdict->fault && chain == CHAIN_CPU_USER)
-		check_chain(stack, CHAIN_TASK_USER, verdict);
 }
 
 /* Prints the stack up to its fault, and the log around the same place. */
@@ -290,8 +286,9 @@ void explain(FILE *out, const struct stack *stack, const struct verdict *verdict
 	unsigned int first = MAX(verdict->good, 3) - 3;
 
 	fprintf(out, "entry %u of %u: %s\n", verdict->good, stack->nr, verdict->fault);
-	fprintf(out, "  %s event, branch_sample_type %#llx, task %u, CPU %u\n",
-		stack->event->cpu_wide ? "CPU-wide" : "task", stack->event->filter,
+	fprintf(out, "  %s%s event, branch_sample_type %#llx, task %u, CPU %u\n",
+		stack->event->cpu_wide ? "CPU-wide" : "task",
+		stack->event->of_guest ? " exclude_host" : "", stack->event->filter,
 		moment->task, steps[moment->irq].cpu);
 	fprintf(out, "  overflow after step %u, interrupt at step %u, PC %#llx\n",
 		moment->window - 1, moment->irq, steps[moment->irq].from);
@@ -309,8 +306,10 @@ void explain(FILE *out, const struct stack *stack, const struct verdict *verdict
 	for (int i = 0; i < 10 && walk.at; i++, advance(&walk)) {
 		const struct step *step = &steps[walk.at];
 
-		fprintf(out, "  step %9u %16llx -> %16llx %s task %u CPU %u clocks %u %u%s\n",
+		fprintf(out, "  step %9u %16llx -> %16llx %s task %u CPU %u clocks %u %u%s%s\n",
 			walk.at, step->from, step->to, kind_names[step->kind], step->task,
-			step->cpu, step->least, step->most, walk.switches ? " switched" : "");
+			step->cpu, step->least, step->most,
+			walk.marks & MARK(KIND_SWITCH) ? " switched" : "",
+			walk.marks & MARK(KIND_PC_MOVED) ? " moved" : "");
 	}
 }

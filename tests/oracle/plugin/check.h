@@ -8,6 +8,7 @@
 #include "log.h"
 
 #define MAX_ENTRIES	64
+#define MARK(kind)	(1U << (kind))
 
 /* A branch stack as user space received it, and when it was written. */
 struct stack {
@@ -23,7 +24,8 @@ struct stack {
  * @fault: what is wrong with it, or NULL
  * @good: the number of entries before the faulty one
  * @matched: the step of each good entry
- * @switched: its entries span a context switch
+ * @spanned: a MARK() for each kind of mark between its entries
+ * @ends_at: the same, between its oldest entry and the wanted branch before
  * @whole: it reaches back to the task's start or previous overflow
  * @exact_cycles: cycle counts for which the log allowed one value alone
  * @bounded_cycles: cycle counts for which it allowed a range
@@ -32,7 +34,8 @@ struct verdict {
 	const char *fault;
 	unsigned int good;
 	__u32 matched[MAX_ENTRIES];
-	bool switched;
+	unsigned int spanned;
+	unsigned int ends_at;
 	bool whole;
 	unsigned int exact_cycles;
 	unsigned int bounded_cycles;

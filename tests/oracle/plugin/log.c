@@ -9,24 +9,27 @@
 /* Address space only: a round touches a small part of it. */
 #define MAX_STEPS	(48 << 20)
 
-struct heads {
-	__u32 all;
-	__u32 user;
+/* A CPU or a vCPU. */
+struct runner {
+	__u32 newest;
+	struct task *task;
 };
 
 struct task {
 	__u32 number;
-	struct heads heads;
+	__u32 newest;
+	__u32 newest_user;
 	__u32 overflows[2];	/* the interrupts of its last two overflows */
 	__u64 user_pc;		/* where it last left user space */
+	__u64 guest_pc;		/* where it last left its guest; 0 if not in this round */
+	struct runner vcpu;
 };
 
 struct step *steps;
 __u32 nr_steps;
 
-static struct heads cpu_heads[MAX_CPUS];
-static struct task *running[MAX_CPUS];
-static GHashTable *tasks;	/* by the address of the task_struct */
+static struct runner cpus[MAX_CPUS];
+static GHashTable *tasks;	/* by task_key() */
 
 void die(const char *format, ...)
 {
@@ -38,7 +41,13 @@ void die(const char *format, ...)
 	_exit(1);
 }
 
-static struct task *find_task(__u64 task_struct)
+/* Host and guest run one kernel, and so use the same addresses. */
+static void *task_key(bool guest, __u64 task_struct)
+{
+	return GSIZE_TO_POINTER(task_struct | guest);
+}
+
+static struct task *find_task(void *key)
 {
 	static __u32 last_number;
 	struct task *task;
@@ -46,40 +55,46 @@ static struct task *find_task(__u64 task_struct)
 	if (!tasks)
 		tasks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 
-	task = g_hash_table_lookup(tasks, GSIZE_TO_POINTER(task_struct));
+	task = g_hash_table_lookup(tasks, key);
 	if (!task) {
 		task = g_new0(struct task, 1);
 		task->number = ++last_number;
-		g_hash_table_insert(tasks, GSIZE_TO_POINTER(task_struct), task);
+		g_hash_table_insert(tasks, key, task);
 	}
 	return task;
 }
 
-/* A CPU that has never switched is in its idle task, whose address is unknown. */
-static struct task *running_task(unsigned int cpu)
+/* One that has never switched is in its idle task, whose address is unknown. */
+static struct task *running_task(struct runner *runner)
 {
-	if (!running[cpu])
-		running[cpu] = find_task(cpu);
-	return running[cpu];
+	if (!runner->task)
+		runner->task = find_task(runner);
+	return runner->task;
 }
 
-void log_switch(unsigned int cpu, __u64 task_struct)
+/* A vCPU is known by the host's thread that runs it. */
+static struct runner *runner_on(unsigned int cpu, bool guest)
 {
-	running[cpu] = find_task(task_struct);
+	return guest ? &running_task(&cpus[cpu])->vcpu : &cpus[cpu];
+}
+
+void log_switch(unsigned int cpu, bool guest, __u64 task_struct)
+{
+	runner_on(cpu, guest)->task = find_task(task_key(guest, task_struct));
 }
 
 /* The memory of a dead task's task_struct now holds another task. */
-void log_new_task(__u64 task_struct)
+void log_new_task(bool guest, __u64 task_struct)
 {
 	if (tasks)
-		g_hash_table_remove(tasks, GSIZE_TO_POINTER(task_struct));
+		g_hash_table_remove(tasks, task_key(guest, task_struct));
 }
 
 static void forget_steps(void *key, void *value, void *unused)
 {
 	struct task *task = value;
 
-	*task = (struct task){ .number = task->number };
+	*task = (struct task){ .number = task->number, .vcpu.task = task->vcpu.task };
 }
 
 void log_begin(void)
@@ -87,13 +102,15 @@ void log_begin(void)
 	if (!steps)
 		steps = g_new(struct step, MAX_STEPS);
 	nr_steps = 1;
-	memset(cpu_heads, 0, sizeof(cpu_heads));
+	for (int cpu = 0; cpu < MAX_CPUS; cpu++)
+		cpus[cpu].newest = 0;
 	g_hash_table_foreach(tasks, forget_steps, NULL);
 }
 
-static __u32 link_step(const struct step *new, struct task *task)
+static __u32 link_step(const struct step *new)
 {
-	struct heads *cpu = &cpu_heads[new->cpu];
+	struct runner *runner = runner_on(new->cpu, new->guest);
+	struct task *task = running_task(runner);
 	struct step *step = &steps[nr_steps];
 
 	if (nr_steps == MAX_STEPS)
@@ -101,48 +118,66 @@ static __u32 link_step(const struct step *new, struct task *task)
 
 	*step = *new;
 	step->task = task->number;
-	step->older[CHAIN_CPU] = cpu->all;
-	step->older[CHAIN_CPU_USER] = cpu->user;
-	step->older[CHAIN_TASK] = task->heads.all;
-	step->older[CHAIN_TASK_USER] = task->heads.user;
+	step->older[CHAIN_CPU] = runner->newest;
+	step->older[CHAIN_TASK] = task->newest;
+	step->older[CHAIN_TASK_USER] = task->newest_user;
 
-	cpu->all = nr_steps;
-	task->heads.all = nr_steps;
+	runner->newest = nr_steps;
+	task->newest = nr_steps;
 	if (new->kind >= KIND_SWITCH ||
-	    (new->from_level == LEVEL_USER && new->to_level == LEVEL_USER)) {
-		cpu->user = nr_steps;
-		task->heads.user = nr_steps;
-	}
+	    (new->from_level == LEVEL_USER && new->to_level == LEVEL_USER))
+		task->newest_user = nr_steps;
 	return nr_steps++;
 }
 
-/* Restarting a system call, or emulating an instruction, is not a move. */
-static bool pc_moved(__u64 left, __u64 resumed)
+static void link_mark(struct step step, enum kind kind, bool guest)
 {
-	return resumed != left && resumed != left - 4 && resumed != left + 4;
+	step.kind = kind;
+	step.guest = guest;
+	link_step(&step);
 }
 
-__u32 log_append(const struct step *step)
+/* Notes where a task left user space or its guest, and checks where it comes back. */
+static void change_level(const struct step *step)
 {
-	struct task *task = running_task(step->cpu);
+	struct task *task = running_task(runner_on(step->cpu, step->guest));
 
-	if (step->from_level == LEVEL_USER && step->to_level != LEVEL_USER)
+	if (step->from_level == LEVEL_USER) {
 		task->user_pc = step->from;
-
-	if (step->kind == KIND_ERET && step->to_level == LEVEL_USER &&
-	    pc_moved(task->user_pc, step->to)) {
-		struct step mark = *step;
-
-		mark.kind = KIND_PC_MOVED;
-		link_step(&mark, task);
+	} else if (step->to_level == LEVEL_USER) {
+		if (step->to != task->user_pc)
+			link_mark(*step, KIND_PC_MOVED, step->guest);
+	} else if (step->from_level & LEVEL_GUEST) {
+		task->guest_pc = step->from;
+		link_mark(*step, KIND_EXIT, true);
+	} else if (step->to_level & LEVEL_GUEST && task->guest_pc) {
+		/* KVM skips an instruction that it has emulated. */
+		if (step->to != task->guest_pc && step->to != task->guest_pc + 4)
+			die("KVM moved a guest from %#llx to %#llx", task->guest_pc, step->to);
 	}
-
-	return link_step(step, task);
 }
 
-struct moment log_moment(unsigned int cpu, __u32 irq)
+__u32 log_append(struct step *step)
 {
-	struct task *task = running_task(cpu);
+	if (step->from_level & step->to_level & LEVEL_GUEST) {
+		step->guest = true;
+		step->from_level -= LEVEL_GUEST;
+		step->to_level -= LEVEL_GUEST;
+	}
+	if (step->from_level != step->to_level)
+		change_level(step);
+	return link_step(step);
+}
+
+void log_restore(unsigned int cpu)
+{
+	link_mark((struct step){ .cpu = cpu }, KIND_RESTORE, true);
+}
+
+struct moment log_moment(unsigned int cpu, bool guest, __u32 irq)
+{
+	struct runner *runner = runner_on(cpu, guest);
+	struct task *task = running_task(runner);
 
 	if (task->overflows[0] != irq) {
 		task->overflows[1] = task->overflows[0];
@@ -150,10 +185,9 @@ struct moment log_moment(unsigned int cpu, __u32 irq)
 	}
 	return (struct moment){
 		.newest = {
-			[CHAIN_CPU] = cpu_heads[cpu].all,
-			[CHAIN_CPU_USER] = cpu_heads[cpu].user,
-			[CHAIN_TASK] = task->heads.all,
-			[CHAIN_TASK_USER] = task->heads.user,
+			[CHAIN_CPU] = runner->newest,
+			[CHAIN_TASK] = task->newest,
+			[CHAIN_TASK_USER] = task->newest_user,
 		},
 		.irq = irq,
 		.previous_irq = task->overflows[1],

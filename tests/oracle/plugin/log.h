@@ -11,9 +11,9 @@
 
 enum level {
 	LEVEL_USER,
-	LEVEL_KERNEL,		/* the host kernel, at EL1 or EL2 */
+	LEVEL_KERNEL,		/* at EL1 or EL2 */
 	LEVEL_HYP,		/* an nVHE hypervisor */
-	LEVEL_GUEST,
+	LEVEL_GUEST = 4,	/* added to the first two */
 };
 
 enum kind {
@@ -38,17 +38,21 @@ enum kind {
 	/* Marks, which are not branches */
 	KIND_SWITCH,		/* the task leaves the CPU */
 	KIND_PC_MOVED,		/* the task resumes user space somewhere else */
+	KIND_EXIT,		/* the vCPU leaves the guest */
+	KIND_RESTORE,		/* the vCPU is saved and restored */
 };
 
 #define NR_BRANCH_KINDS	KIND_SWITCH
 
 /*
  * Each step links to the one before it on its CPU and in its task. The user
- * chains hold user branches and marks alone, and so skip the bulk of the log.
+ * chain holds user branches and marks alone, and so skips the bulk of the log.
+ *
+ * A guest has chains of its own, for its vCPU and its tasks, in which its levels
+ * are plain user and kernel. The host's chains hold only its entries and exits.
  */
 enum chain {
 	CHAIN_CPU,
-	CHAIN_CPU_USER,
 	CHAIN_TASK,
 	CHAIN_TASK_USER,
 	NR_CHAINS
@@ -62,11 +66,12 @@ enum chain {
  * @least: a clock of this CPU that never runs faster than its cycle counter
  * @most: a clock of this CPU that never runs slower than its cycle counter
  * @task: the running task; numbers are not reused
- * @cpu: the CPU
+ * @cpu: the physical CPU
  * @kind: enum kind
  * @from_level: enum level of @from
  * @to_level: enum level of @to
  * @optional: hardware may leave it out, or it may not have been taken
+ * @guest: it is in a guest's chains
  */
 struct step {
 	__u64 from;
@@ -79,7 +84,8 @@ struct step {
 	__u8 kind;
 	__u8 from_level:4;
 	__u8 to_level:4;
-	bool optional;
+	bool optional:1;
+	bool guest:1;
 };
 
 /**
@@ -103,10 +109,11 @@ extern struct step *steps;
 extern __u32 nr_steps;
 
 void log_begin(void);
-__u32 log_append(const struct step *step);
-void log_switch(unsigned int cpu, __u64 task_struct);
-void log_new_task(__u64 task_struct);
-struct moment log_moment(unsigned int cpu, __u32 irq);
+__u32 log_append(struct step *step);
+void log_restore(unsigned int cpu);
+void log_switch(unsigned int cpu, bool guest, __u64 task_struct);
+void log_new_task(bool guest, __u64 task_struct);
+struct moment log_moment(unsigned int cpu, bool guest, __u32 irq);
 
 G_NORETURN void die(const char *format, ...) G_GNUC_PRINTF(1, 2);
 

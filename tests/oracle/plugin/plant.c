@@ -5,7 +5,7 @@
 #include "plant.h"
 
 /* How far to look for a branch of another task. */
-#define SEARCH_STEPS	100000
+#define SEARCH_STEPS	20000
 
 static unsigned int middle(const struct stack *stack)
 {
@@ -47,8 +47,8 @@ static bool drop_entry(const struct specimen *specimen, struct stack *copy)
 	return true;
 }
 
-/* Another task's branch of the same kind, in place of the oldest. */
-static bool foreign_address(const struct specimen *specimen, struct stack *copy)
+/* Puts a stranger's branch of the same kind in place of the oldest. */
+static bool replace_oldest(const struct specimen *specimen, struct stack *copy, bool other_side)
 {
 	struct perf_branch_entry *entry = &copy->entries[copy->nr - 1];
 	__u32 own = specimen->verdict->matched[copy->nr - 1];
@@ -56,8 +56,10 @@ static bool foreign_address(const struct specimen *specimen, struct stack *copy)
 	for (__u32 at = own; at && own - at < SEARCH_STEPS; at--) {
 		const struct step *step = &steps[at];
 
-		if (step->task != steps[own].task && step->kind == steps[own].kind &&
-		    step->from_level == LEVEL_USER && step->from != entry->from) {
+		if (step->task == steps[own].task || step->kind != steps[own].kind ||
+		    step->from == entry->from || steps[own].optional)
+			continue;
+		if (other_side ? step->guest != steps[own].guest : step->from_level == LEVEL_USER) {
 			entry->from = step->from;
 			entry->to = step->to;
 			return true;
@@ -66,21 +68,34 @@ static bool foreign_address(const struct specimen *specimen, struct stack *copy)
 	return false;
 }
 
+static bool foreign_address(const struct specimen *specimen, struct stack *copy)
+{
+	return replace_oldest(specimen, copy, false);
+}
+
+/* The host's branch in a guest's stack. */
+static bool host_address(const struct specimen *specimen, struct stack *copy)
+{
+	return middle_step(specimen)->guest && replace_oldest(specimen, copy, true);
+}
+
 /* A true address, of a level that the event may not see. */
 static bool forbidden_address(const struct specimen *specimen, struct stack *copy)
 {
-	const struct step *irq = &steps[copy->moment->irq];
+	__u32 at = records_kernel(copy->event) ? 0 : copy->moment->newest[CHAIN_CPU];
 
-	if (!records_kernel(copy->event) && irq->from_level == LEVEL_USER) {
-		copy->entries[0] = (struct perf_branch_entry){ .from = irq->from, .to = irq->to };
+	/* The last way into the kernel. */
+	while (at && (steps[at].from_level != LEVEL_USER || steps[at].to_level != LEVEL_KERNEL))
+		at = steps[at].older[CHAIN_CPU];
+	if (at) {
+		copy->entries[0] = (struct perf_branch_entry){ steps[at].from, steps[at].to };
 		copy->nr = 1;
 		return true;
 	}
 	for (unsigned int i = 0; i < copy->nr; i++) {
 		__u64 from = steps[specimen->verdict->matched[i]].from;
 
-		/* The guest starts at address 0, which would be no change. */
-		if (!copy->entries[i].from && from) {
+		if (!copy->entries[i].from) {
 			copy->entries[i].from = from;
 			return true;
 		}
@@ -163,6 +178,7 @@ static bool stray_bit(const struct specimen *specimen, struct stack *copy)
 const struct planter planters[NR_PLANTERS] = {
 	{ "dropped_entry", drop_entry },
 	{ "foreign_address", foreign_address },
+	{ "host_address", host_address },
 	{ "forbidden_address", forbidden_address },
 	{ "stale_stack", stale_stack },
 	{ "joined_history", joined_history },

@@ -18,7 +18,7 @@ struct planter {
 	bool (*plant)(const struct specimen *specimen, struct stack *copy);
 };
 
-#define NR_PLANTERS	9
+#define NR_PLANTERS	10
 
 extern const struct planter planters[NR_PLANTERS];
 

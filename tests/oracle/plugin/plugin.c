@@ -18,14 +18,17 @@ static void on_switch(unsigned int cpu, void *unused)
 
 static void on_new_task(unsigned int cpu, void *unused)
 {
-	log_new_task(read_reg(REG_X0));
+	log_new_task(trace_in_guest(), read_reg(REG_X0));
 }
 
 static void on_sample(unsigned int cpu, void *unused)
 {
-	struct moment moment = trace_moment(cpu);
+	bool in_guest = trace_in_guest();
 
-	round_add_moment(cpu, &moment);
+	round_add_moments(in_guest ? VCPU : cpu, &(struct moments){
+		.own = trace_moment(cpu, in_guest, in_guest),
+		.of_guest = trace_moment(cpu, in_guest, true),
+	});
 }
 
 static struct {
@@ -54,13 +57,17 @@ static void on_request(unsigned int cpu, void *unused)
 		trace_start();
 		break;
 	case ORACLE_EVENT:
-		round_add_event(data);
+		if (records_kernel(round_add_event(data, trace_in_guest())))
+			trace_kernel();
+		break;
+	case ORACLE_RESTORED:
+		log_restore(cpu);
 		break;
 	case ORACLE_STOP:
 		trace_stop();
 		break;
 	case ORACLE_RING:
-		round_add_ring(data);
+		round_add_ring(data, trace_in_guest());
 		break;
 	case ORACLE_END:
 		round_end();

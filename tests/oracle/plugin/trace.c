@@ -18,6 +18,7 @@
 #define PMCR_E		1
 #define VECTOR_SIZE	0x80
 #define VECTORS_SIZE	0x800
+#define PAGE_SIZE	0x1000
 
 enum ending {
 	ENDS_PLAIN,
@@ -33,7 +34,23 @@ struct block {
 	enum ending ending;
 	enum kind kind;
 	__s32 offset;		/* of a direct branch's target */
+	__u16 in_page;		/* the low bits of its address */
 	bool writes_pmcr;	/* which ends a block */
+	bool writes_pstate;	/* the level or the interrupt mask; so does that */
+};
+
+/* A point in one CPU's time, and the next step of the log. */
+struct instant {
+	unsigned int cpu;
+	__u32 begun;
+	__u32 step;
+};
+
+/* The interrupts of a CPU or a vCPU. */
+struct line {
+	struct instant unmasked;	/* when the PMU could last have interrupted */
+	struct instant irq_unmasked;	/* @unmasked at the last interrupt */
+	__u32 irq;			/* the step of that interrupt */
 };
 
 struct cpu {
@@ -41,14 +58,14 @@ struct cpu {
 	__u64 *progress;	/* instructions that @block has begun */
 	const struct block *block;
 	__u64 pc;		/* of @block */
+	__u64 pstate;		/* of @block, without the condition flags */
+	__u64 elr_el2;		/* if @block ends in an exception return */
 	enum level level;
 	__u32 begun;		/* instructions */
 	__u32 faulted;		/* those of them that may not count as a cycle */
-	__u32 unmasked;		/* @begun when the PMU could last have interrupted */
 	bool pmu_off;
 	__u32 pmcr_written;	/* @begun at that time */
-	__u32 irq;		/* the step of the last interrupt */
-	__u32 irq_unmasked;	/* @unmasked at that time */
+	struct line line;
 };
 
 static const char * const reg_names[NR_REGS] = {
@@ -60,8 +77,10 @@ static struct qemu_plugin_register *regs[NR_REGS];
 static struct qemu_plugin_scoreboard *progress;
 static GByteArray *reg_value;
 static struct cpu cpus[MAX_CPUS];
+static struct line guest_line;	/* only one vCPU ever takes interrupts */
 static __u32 irq_delay;
 static bool tracing;
+static bool kernel_wanted;	/* or else its branches are followed, but not logged */
 
 __u64 read_reg(enum reg reg)
 {
@@ -107,6 +126,20 @@ static struct block decode(__u32 opcode)
 	if ((opcode & 0xffe0001e) == 0xd4000002)	/* HVC, SMC */
 		return (struct block){ 0, ENDS_FIRMWARE };
 	return (struct block){ .ending = ENDS_PLAIN, .writes_pmcr = (opcode & ~31) == MSR_PMCR };
+}
+
+static bool writes_pstate(__u32 opcode)
+{
+	return (opcode & 0xfffff0df) == 0xd50340df ||	/* MSR DAIFSet, DAIFClr */
+	       (opcode & ~31) == 0xd51b4220 ||		/* MSR DAIF */
+	       decode(opcode).kind == KIND_ERET || decode(opcode).ending == ENDS_FIRMWARE;
+}
+
+/* Data processing, less the group that has pointer authentication. */
+static bool cannot_fault(__u32 opcode)
+{
+	return (opcode & 0x1c000000) == 0x10000000 || opcode == 0xd503201f ||
+	       ((opcode & 0x0e000000) == 0x0a000000 && (opcode & 0x5fe00000) != 0x5ac00000);
 }
 
 static enum kind synchronous_kind(__u64 esr)
@@ -160,9 +193,12 @@ static enum level level_of(__u64 pstate)
 		die("cannot follow AArch32 code");
 	if (el_of(pstate) == 2)
 		return hcr & HCR_E2H ? LEVEL_KERNEL : LEVEL_HYP;
-	if (hcr & HCR_VM)
-		return LEVEL_GUEST;
-	return el_of(pstate) ? LEVEL_KERNEL : LEVEL_USER;
+	return (hcr & HCR_VM ? LEVEL_GUEST : 0) | (el_of(pstate) ? LEVEL_KERNEL : LEVEL_USER);
+}
+
+bool trace_in_guest(void)
+{
+	return level_of(read_reg(REG_PSTATE)) & LEVEL_GUEST;
 }
 
 static __u32 add_step(struct cpu *cpu, enum kind kind, __u64 from, __u64 to,
@@ -188,11 +224,10 @@ static __u32 add_step(struct cpu *cpu, enum kind kind, __u64 from, __u64 to,
  * The CPU left its block for @next, in @pstate. Whatever the last instruction
  * cannot explain is fatal, so the log itself has no hidden gap.
  */
-static void leave_block(struct cpu *cpu, __u64 next, __u64 pstate)
+static __always_inline void leave_block(struct cpu *cpu, __u64 next, __u64 pstate)
 {
 	const struct block *block = cpu->block;
 	__u64 last = cpu->pc + 4 * (*cpu->progress - 1);
-	enum level level = cpu->level;
 
 	cpu->begun += *cpu->progress;
 
@@ -217,11 +252,21 @@ static void leave_block(struct cpu *cpu, __u64 next, __u64 pstate)
 		G_GNUC_FALLTHROUGH;
 	case ENDS_INDIRECT:
 		if (block->kind == KIND_ERET)
-			level = level_of(pstate);
-		add_step(cpu, block->kind, last, next, level);
+			add_step(cpu, KIND_ERET, last, next, level_of(pstate));
+		else if (kernel_wanted || (cpu->level & ~LEVEL_GUEST) == LEVEL_USER)
+			add_step(cpu, block->kind, last, next, cpu->level);
 		return;
 	}
 	die("lost track of CPU %u, which went from %#llx to %#llx", cpu->index, last, next);
+}
+
+/* KVM may resume a guest at the very vector at which it was interrupted. */
+static bool took_exception(const struct cpu *cpu, __u64 pc, __u64 pstate)
+{
+	return pc % VECTOR_SIZE == 0 && el_of(pstate) &&
+	       pc - read_reg(REG_VBAR + el_of(pstate) - 1) < VECTORS_SIZE &&
+	       !(cpu->block && cpu->block->kind == KIND_ERET && el_of(cpu->pstate) == 2 &&
+		 pc == cpu->elr_el2);
 }
 
 static void enter_exception(struct cpu *cpu, __u64 vector, __u64 pstate)
@@ -230,36 +275,74 @@ static void enter_exception(struct cpu *cpu, __u64 vector, __u64 pstate)
 	enum kind kind = exception_kind(vector, el);
 	__u64 elr = read_reg(REG_ELR + el - 1);
 	__u64 spsr = read_reg(REG_SPSR + el - 1);
+	struct line *line;
 	__u32 step;
 
-	if (cpu->block)
+	/* The host's interrupt may come before the first instruction of a guest's vector. */
+	if (el_of(spsr) < el && took_exception(cpu, elr, spsr))
+		enter_exception(cpu, elr, spsr);
+	else if (cpu->block)
 		leave_block(cpu, elr, spsr);
 	cpu->level = level_of(spsr);
 	step = add_step(cpu, kind, elr, vector, level_of(pstate));
 
 	if (kind == KIND_IRQ) {
-		cpu->irq = step;
-		cpu->irq_unmasked = cpu->unmasked;
+		line = cpu->level & LEVEL_GUEST ? &guest_line : &cpu->line;
+		line->irq = step;
+		line->irq_unmasked = line->unmasked;
 	}
 }
 
-static bool at_vector(__u64 pc, __u64 pstate)
+/*
+ * To read a register takes longer than to run a block. Unless @next could be a
+ * vector, its place in the page tells which way the last instruction went.
+ */
+static __u64 next_pc(const struct cpu *cpu, const struct block *next)
 {
-	return pc % VECTOR_SIZE == 0 && el_of(pstate) &&
-	       pc - read_reg(REG_VBAR + el_of(pstate) - 1) < VECTORS_SIZE;
+	const struct block *block = cpu->block;
+
+	if (block && block->ending <= ENDS_CONDITIONAL && next->in_page % VECTOR_SIZE) {
+		__u64 last = cpu->pc + 4 * (*cpu->progress - 1);
+		bool falls = (last + 4) % PAGE_SIZE == next->in_page;
+		bool jumps = (last + block->offset) % PAGE_SIZE == next->in_page;
+
+		if (falls != jumps)
+			return last + (falls ? 4 : block->offset);
+	}
+	return read_reg(REG_PC);
 }
 
-static void enter_block(unsigned int index, void *block)
+/*
+ * A PMU that is off holds its interrupt back, even a pseudo-NMI. A guest cannot
+ * mask the host's interrupts, and masks its own while its PMU is off.
+ */
+static void note_unmasked(struct cpu *cpu)
 {
+	struct instant now = { cpu->index, cpu->begun, nr_steps };
+	bool unmasked = !(cpu->pstate & PSTATE_I);
+	bool guest = cpu->level & LEVEL_GUEST;
+
+	if (guest && unmasked)
+		guest_line.unmasked = now;
+	if ((guest || (unmasked && cpu->level != LEVEL_HYP)) && !cpu->pmu_off &&
+	    cpu->begun - cpu->pmcr_written >= irq_delay)
+		cpu->line.unmasked = now;
+}
+
+static void enter_block(unsigned int index, void *data)
+{
+	const struct block *block = data;
 	struct cpu *cpu = &cpus[index];
-	__u64 pc, pstate;
+	__u64 pc, pstate = cpu->pstate;
 
 	if (!tracing)
 		return;
 
-	pc = read_reg(REG_PC);
-	pstate = read_reg(REG_PSTATE);
-	if (at_vector(pc, pstate))
+	pc = next_pc(cpu, block);
+	if (!cpu->block || cpu->block->writes_pstate || pc % VECTOR_SIZE == 0)
+		pstate = read_reg(REG_PSTATE);
+
+	if (took_exception(cpu, pc, pstate))
 		enter_exception(cpu, pc, pstate);
 	else if (cpu->block)
 		leave_block(cpu, pc, pstate);
@@ -270,23 +353,26 @@ static void enter_block(unsigned int index, void *block)
 		cpu->pmu_off = !(read_reg(REG_PMCR) & PMCR_E);
 		cpu->pmcr_written = cpu->begun;
 	}
+	if (block->kind == KIND_ERET)
+		cpu->elr_el2 = read_reg(REG_ELR + 1);
 
-	/* A PMU that is off holds its interrupt back, even a pseudo-NMI. */
-	if (!(pstate & PSTATE_I) && cpu->level <= LEVEL_KERNEL && !cpu->pmu_off &&
-	    cpu->begun - cpu->pmcr_written >= irq_delay)
-		cpu->unmasked = cpu->begun;
 	cpu->block = block;
 	cpu->pc = pc;
+	cpu->pstate = pstate;
+	note_unmasked(cpu);
 }
 
 void trace_instrument(struct qemu_plugin_tb *tb)
 {
 	qemu_plugin_u64 begun = qemu_plugin_scoreboard_u64(progress);
 	size_t length = qemu_plugin_tb_n_insns(tb);
+	__u32 last = read_opcode(qemu_plugin_tb_get_insn(tb, length - 1));
 	struct block *block = g_new(struct block, 1);
 
-	*block = decode(read_opcode(qemu_plugin_tb_get_insn(tb, length - 1)));
+	*block = decode(last);
 	block->length = length;
+	block->in_page = qemu_plugin_tb_vaddr(tb) % PAGE_SIZE;
+	block->writes_pstate = writes_pstate(last);
 	qemu_plugin_register_vcpu_tb_exec_cb(tb, enter_block, QEMU_PLUGIN_CB_R_REGS, block);
 
 	/* A fault or an access to a device leaves a block early. */
@@ -294,6 +380,8 @@ void trace_instrument(struct qemu_plugin_tb *tb)
 		struct qemu_plugin_insn *insn = qemu_plugin_tb_get_insn(tb, i);
 		enum qemu_plugin_op store = QEMU_PLUGIN_INLINE_STORE_U64;
 
+		if (i < length - 1 && cannot_fault(read_opcode(insn)))
+			continue;
 		qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(insn, store, begun, i + 1);
 	}
 }
@@ -305,8 +393,16 @@ void trace_start(void)
 			.index = i,
 			.progress = qemu_plugin_scoreboard_find(progress, i),
 		};
+	guest_line = (struct line){};
 	log_begin();
+	kernel_wanted = false;
 	tracing = true;
+}
+
+/* Nearly all branches are the kernel's, so they are logged only for an event that wants them. */
+void trace_kernel(void)
+{
+	kernel_wanted = true;
 }
 
 void trace_stop(void)
@@ -317,19 +413,28 @@ void trace_stop(void)
 void trace_switch(unsigned int index, __u64 task_struct)
 {
 	if (tracing)
-		add_step(&cpus[index], KIND_SWITCH, 0, 0, LEVEL_KERNEL);
-	log_switch(index, task_struct);
+		add_step(&cpus[index], KIND_SWITCH, 0, 0, cpus[index].level);
+	log_switch(index, trace_in_guest(), task_struct);
 }
 
-struct moment trace_moment(unsigned int index)
+/* Could an overflow before the step @at have waited until @unmasked for its interrupt? */
+static bool too_recent(__u32 at, const struct instant *unmasked)
 {
-	struct moment moment = log_moment(index, cpus[index].irq);
+	return at >= unmasked->step ||
+	       (steps[at].cpu == unmasked->cpu && steps[at].most + irq_delay > unmasked->begun);
+}
+
+/* A sample that is written @in_guest or by the host, seen in the log @of_guest or of the host. */
+struct moment trace_moment(unsigned int index, bool in_guest, bool of_guest)
+{
+	const struct line *line = in_guest ? &guest_line : &cpus[index].line;
+	struct moment moment = log_moment(index, of_guest, line->irq);
 
 	if (!tracing)
 		die("the kernel wrote a sample outside a round");
 	moment.window = moment.irq;
-	for (__u32 at = moment.irq; at && steps[at].most + irq_delay > cpus[index].irq_unmasked;
-	     at = steps[at].older[CHAIN_CPU])
+	for (__u32 at = in_guest == of_guest ? moment.irq : moment.newest[CHAIN_CPU];
+	     at && too_recent(at, &line->irq_unmasked); at = steps[at].older[CHAIN_CPU])
 		moment.window = at;
 	return moment;
 }

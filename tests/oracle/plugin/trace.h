@@ -29,8 +29,10 @@ void trace_init(__u32 pmu_irq_delay);
 void trace_init_cpu(qemu_plugin_id_t id, unsigned int index);
 void trace_instrument(struct qemu_plugin_tb *tb);
 void trace_start(void);
+void trace_kernel(void);
 void trace_stop(void);
+bool trace_in_guest(void);
 void trace_switch(unsigned int index, __u64 task_struct);
-struct moment trace_moment(unsigned int index);
+struct moment trace_moment(unsigned int index, bool in_guest, bool of_guest);
 
 #endif

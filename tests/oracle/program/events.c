@@ -13,9 +13,8 @@
 
 #define MAX_CPUS	8
 #define MAX_FDS		128
-#define RING_SIZE	(4 << 20)
 
-/* Nothing is consumed during a round, so a ring never wraps. */
+/* Nothing is consumed during a round, so a ring never wraps. A full one takes no more. */
 struct ring {
 	struct perf_event_mmap_page *page;
 	int fd;
@@ -37,7 +36,7 @@ static void request(enum oracle_request what, const void *data, size_t size)
 	asm volatile(".inst %3" : : "r"(x0), "r"(x1), "r"(x2), "i"(ORACLE_HINT) : "memory");
 }
 
-static void tell_oracle(enum oracle_request what, const void *data, size_t size)
+void tell_oracle(enum oracle_request what, const void *data, size_t size)
 {
 	size_t page_size = getpagesize();
 
@@ -52,21 +51,19 @@ static void control(int fd, unsigned long command, unsigned long arg)
 		err(1, "ioctl %#lx on an event", command);
 }
 
-void begin_round(const char *scenario, int pid)
+void follow_task(int pid)
 {
 	target_pid = pid;
-	tell_oracle(ORACLE_BEGIN, scenario, strlen(scenario));
 }
 
-static void attach_ring(struct ring *ring, int fd)
+static void attach_ring(struct ring *ring, int fd, size_t size)
 {
 	if (ring->page) {
 		control(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd);
 		return;
 	}
 	ring->fd = fd;
-	ring->page = mmap(NULL, getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE,
-			  MAP_SHARED, fd, 0);
+	ring->page = mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (ring->page == MAP_FAILED)
 		err(1, "cannot map a ring");
 }
@@ -86,10 +83,12 @@ static void open_on_cpu(const struct event *event, int target, int cpu)
 		.exclude_user = !event->count_user,
 		.exclude_kernel = !event->count_kernel,
 		.exclude_hv = !event->count_kernel,
+		.exclude_host = event->of_guest,
 	};
 	struct oracle_event told = {
 		.filter = event->filter,
 		.cpu_wide = event->scope == SCOPE_CPU_WIDE || event->scope == SCOPE_CGROUP,
+		.of_guest = event->of_guest,
 	};
 	struct ring *ring = &rings[1 + cpu];
 	int fd;
@@ -104,7 +103,7 @@ static void open_on_cpu(const struct event *event, int target, int cpu)
 	fds[nr_fds++] = fd;
 	if (!event->grouped)
 		ring->leader = fd;
-	attach_ring(ring, fd);
+	attach_ring(ring, fd, (event->ring_mb ?: 2) << 20);
 
 	control(fd, PERF_EVENT_IOC_ID, (unsigned long)&told.id);
 	tell_oracle(ORACLE_EVENT, &told, sizeof(told));
@@ -154,21 +153,27 @@ void toggle_random_event(void)
 		random_below(3) ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void end_round(void)
+void switch_first_event(bool on)
+{
+	control(fds[0], on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void disable_events(void)
 {
 	for (unsigned int i = 0; i < nr_fds; i++)
 		control(fds[i], PERF_EVENT_IOC_DISABLE, 0);
-	tell_oracle(ORACLE_STOP, NULL, 0);
+}
 
+void hand_over_events(void)
+{
 	for (struct ring *ring = rings; ring <= &rings[MAX_CPUS]; ring++) {
 		if (!ring->page)
 			continue;
 		tell_oracle(ORACLE_RING, (void *)ring->page + ring->page->data_offset,
 			    ring->page->data_head);
-		munmap(ring->page, getpagesize() + RING_SIZE);
+		munmap(ring->page, getpagesize() + ring->page->data_size);
 		ring->page = NULL;
 	}
 	while (nr_fds)
 		close(fds[--nr_fds]);
-	tell_oracle(ORACLE_END, NULL, 0);
 }

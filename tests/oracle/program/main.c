@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Runs in the emulated machine: one round for each scenario on the command line. */
+/*
+ * Runs in the emulated machine: one round for each scenario on the command line.
+ * In the machine's KVM guest it is process 1, and plays the guest's part of those.
+ */
 #include <err.h>
-#include <glob.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -12,9 +15,12 @@
 #include "events.h"
 #include "maze.h"
 #include "scenarios.h"
+#include "vmm.h"
 #include "workload.h"
 
 #define NO_THROTTLING	100000000
+
+static bool in_guest;
 
 /* The rate cannot be set while perf's own limit on its CPU time is off. */
 static void set_max_rate(unsigned int rate)
@@ -26,13 +32,7 @@ static void set_max_rate(unsigned int rate)
 
 static void set_up_machine(void)
 {
-	glob_t found;
-
-	if (glob("/sys/bus/event_source/devices/armv8*/perf_event_mux_interval_ms",
-		 0, NULL, &found))
-		errx(1, "there is no Arm PMU");
-	write_number(found.gl_pathv[0], 1);
-	globfree(&found);
+	write_number(PMU "/perf_event_mux_interval_ms", 1);
 
 	/* Version 1: where perf_event is the only controller, version 2 gives it no children. */
 	if (mkdir(CGROUP_ROOT, 0755) || mount("cgroup", CGROUP_ROOT, "cgroup", 0, "perf_event") ||
@@ -63,20 +63,37 @@ static int start_worker(const struct scenario *scenario, int gate[2])
 	_exit(0);
 }
 
+static void begin_round(const struct scenario *scenario)
+{
+	tell_oracle(ORACLE_BEGIN, scenario->name, strlen(scenario->name));
+}
+
+static void end_round(void)
+{
+	disable_events();
+	tell_oracle(ORACLE_STOP, NULL, 0);
+	hand_over_events();
+	tell_oracle(ORACLE_END, NULL, 0);
+}
+
+/* The plugin cannot read a guest's pages that a restore has unmapped, hence VMM_LEAVE_BE. */
 static void run_round(const struct scenario *scenario)
 {
 	__u64 deadline;
 	int gate[2], pid;
 
-	set_max_rate(scenario->max_rate ?: NO_THROTTLING);
 	if (pipe(gate))
 		err(1, "pipe");
 	pid = start_worker(scenario, gate);
 	write_number(CGROUP "/cgroup.procs", pid);
 
-	begin_round(scenario->name, pid);
+	if (!in_guest)
+		begin_round(scenario);
+	follow_task(pid);
 	scenario->open();
 	enable_events();
+	if (in_guest)
+		ask_vmm(VMM_DISTURB);
 	close(gate[0]);
 	close(gate[1]);
 
@@ -84,23 +101,62 @@ static void run_round(const struct scenario *scenario)
 	while (scenario->meddle && now_ns() < deadline)
 		scenario->meddle();
 	reap(pid);
+
+	if (in_guest) {
+		ask_vmm(VMM_LEAVE_BE);
+		disable_events();
+		hand_over_events();
+	} else {
+		end_round();
+	}
+}
+
+/* This thread runs the vCPU, and must not pass on the affinity that it gets. */
+static void host_round(const struct scenario *scenario)
+{
+	cpu_set_t cpus;
+
+	sched_getaffinity(0, sizeof(cpus), &cpus);
+	boot_guest();
+	begin_round(scenario);
+	follow_task(getpid());
+	scenario->open_in_host();
+	enable_events();
+	run_guest();
 	end_round();
+	sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
 int main(int argc, char **argv)
 {
+	__u64 seed;
+
 	if (argc == 5 && !strcmp(argv[1], "work")) {
 		resume_after_exec(argv + 2);
 		return 0;
 	}
-	if (argc < 3)
-		errx(2, "usage: guest SEED SCENARIO...");
+	if (argc != 3)
+		errx(2, "usage: program SEED SCENARIO[,SCENARIO]...");
 
+	in_guest = getpid() == 1;
+	if (in_guest)
+		set_up_guest();
 	set_up_machine();
+	if (in_guest)
+		ask_vmm(VMM_PAUSE);
+
 	/* A round's events depend on its place alone, not on the timing of those before. */
-	for (int i = 2; i < argc; i++) {
-		seed_random(strtoull(argv[1], NULL, 10) << 20 | i);
-		run_round(find_scenario(argv[i]));
+	for (seed = strtoull(argv[1], NULL, 10) << 20 | in_guest << 19; argv[2]; seed++) {
+		const struct scenario *scenario = find_scenario(strsep(&argv[2], ","));
+
+		seed_random(seed);
+		set_max_rate(scenario->max_rate ?: NO_THROTTLING);
+		if (scenario->open_in_host && !in_guest)
+			host_round(scenario);
+		else
+			run_round(scenario);
+		if (in_guest)
+			ask_vmm(VMM_PAUSE);
 	}
 	return 0;
 }

@@ -17,7 +17,10 @@
 #define KERNEL		PERF_SAMPLE_BRANCH_KERNEL
 
 #define SWITCHING	(DO_SYSCALL | DO_SLEEP | DO_MIGRATE)
-#define EVERYTHING	(SWITCHING | DO_FAULT | DO_LIBC | DO_SIGNAL | DO_FORK | DO_EXEC)
+#define MOST		(SWITCHING | DO_FAULT | DO_LIBC | DO_SIGNAL)
+#define EVERYTHING	(MOST | DO_ALARM | DO_FORK | DO_EXEC)
+/* A guest's samples are so slow that it would never catch up with DO_ALARM. */
+#define IN_GUEST	(MOST | DO_EXIT)
 
 void write_number(const char *path, unsigned int number)
 {
@@ -26,6 +29,17 @@ void write_number(const char *path, unsigned int number)
 	if (fd < 0 || dprintf(fd, "%u", number) < 0)
 		err(1, "%s", path);
 	close(fd);
+}
+
+unsigned int read_number(const char *path)
+{
+	FILE *file = fopen(path, "r");
+	unsigned int number;
+
+	if (!file || fscanf(file, "%u", &number) != 1)
+		err(1, "%s", path);
+	fclose(file);
+	return number;
 }
 
 static __u64 one_in(unsigned int n, __u64 bits)
@@ -154,6 +168,18 @@ static void open_switching(void)
 	open_together(event, user_level);
 }
 
+/* The most stacks for the time. */
+static void open_bulk(void)
+{
+	struct event event = random_event(SCOPE_THREAD, USER);
+
+	event.count_user = true;
+	event.count_kernel = false;
+	event.period = 400 + random_below(400);
+	event.ring_mb = 32;
+	open_together(event, user_level);
+}
+
 static __u64 exception_levels(void)
 {
 	return kernel_levels() | PERF_SAMPLE_BRANCH_ANY_CALL;
@@ -166,6 +192,18 @@ static void open_exceptions(void)
 	event.count_kernel = true;
 	event.period = 2000 + random_below(1000);
 	open_together(event, exception_levels);
+}
+
+/* Few kinds of branch and a short period, so that most exceptions are still in a stack. */
+static void open_faults(void)
+{
+	open_event(&(struct event){
+		.scope = SCOPE_THREAD,
+		.config = PERF_COUNT_HW_INSTRUCTIONS,
+		.count_kernel = true,
+		.period = 1511,
+		.filter = USER | KERNEL | PERF_SAMPLE_BRANCH_ANY_CALL | PERF_SAMPLE_BRANCH_TYPE_SAVE,
+	});
 }
 
 static void open_kernel(void)
@@ -281,6 +319,95 @@ static void open_hotplug(void)
 	open_together(event, random_below(2) ? user_level : random_levels);
 }
 
+/* It is seldom the narrow one that overflows, since that would empty the buffer. */
+static void open_wide_and_narrow(void)
+{
+	follow_task(getpid());
+	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_ANY, 307);
+	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_IND_CALL, 5003);
+}
+
+/* Perf enables the PMU in mid-switch, once it has taken the task's event off. */
+static void open_mid_switch(void)
+{
+	open_event(&(struct event){
+		.scope = SCOPE_CPU_WIDE,
+		.config = PERF_COUNT_HW_INSTRUCTIONS,
+		.count_kernel = true,
+		.period = 1511,
+		.filter = KERNEL | PERF_SAMPLE_BRANCH_ANY | random_fields(),
+	});
+	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_ANY, 1000003);
+}
+
+/* About a buffer of branches in each period, so that nearly every branch is in some stack. */
+static void open_close(void)
+{
+	struct event event = {
+		.scope = SCOPE_INHERITED,
+		.config = PERF_COUNT_HW_INSTRUCTIONS,
+		.count_user = true,
+		.period = 6 * read_number(PMU "/caps/branches") + 1,
+		.filter = USER | PERF_SAMPLE_BRANCH_ANY | random_fields(),
+	};
+
+	open_event(&event);
+	event.grouped = true;
+	event.filter = random_filter(USER);
+	open_event(&event);
+}
+
+static void open_nothing(void)
+{
+}
+
+static void open_of_guest_with(__u64 (*levels)(void))
+{
+	struct event event = random_event(random_below(2) ? SCOPE_THREAD : SCOPE_CPU_WIDE, USER);
+
+	event.of_guest = true;
+	event.count_user = true;
+	event.count_kernel = levels != user_level;
+	event.period = event.count_kernel ? 4000 + random_below(4000) : 400 + random_below(800);
+	open_together(event, levels);
+}
+
+static void open_of_guest(void)
+{
+	open_of_guest_with(random_levels);
+}
+
+static void open_of_guest_user(void)
+{
+	open_of_guest_with(user_level);
+}
+
+/* Guest and host share the counters, and the buffer whenever the guest's events are off. */
+static void open_shared(void)
+{
+	open_apart(2, random_levels);
+}
+
+static void open_shared_in_host(void)
+{
+	for (int i = 0; i < 3; i++) {
+		struct event event = random_event(i % 2 ? SCOPE_CPU_WIDE : SCOPE_THREAD, KERNEL);
+
+		event.filter = random_filter(random_levels());
+		event.of_guest = !i;
+		event.period *= 8;
+		open_event(&event);
+	}
+}
+
+static void toggle_wide(void)
+{
+	wander(6);
+	switch_first_event(false);
+	wander(3);
+	switch_first_event(true);
+}
+
 static void toggle(void)
 {
 	toggle_random_event();
@@ -303,8 +430,10 @@ static const struct scenario scenarios[] = {
 	{ "user", open_user, NULL, EVERYTHING, 6, 3, 10 },
 	{ "dense", open_user, NULL, EVERYTHING, 80, 3, 15 },
 	{ "dense-levels", open_dense_levels, NULL, EVERYTHING, 40, 3, 15 },
+	{ "bulk", open_bulk, NULL, MOST, 100, 1, 80 },
 	{ "switching", open_switching, NULL, SWITCHING, 2, 3, 12 },
-	{ "exceptions", open_exceptions, NULL, DO_FAULT | DO_SIGNAL, 1, 2, 6 },
+	{ "exceptions", open_exceptions, NULL, DO_FAULT | DO_SIGNAL | DO_ALARM, 1, 2, 6 },
+	{ "faults", open_faults, NULL, DO_SIGNAL, 1, 1, 6 },
 	{ "kernel", open_kernel, NULL, EVERYTHING, 6, 3, 12 },
 	{ "levels", open_levels, NULL, EVERYTHING, 12, 3, 12 },
 	{ "cpu-wide", open_cpu_wide, NULL, EVERYTHING, 6, 4, 12 },
@@ -314,10 +443,26 @@ static const struct scenario scenarios[] = {
 	{ "rotation", open_too_many, NULL, EVERYTHING, 20, 2, 10 },
 	{ "frequency", open_frequency, NULL, EVERYTHING, 20, 2, 14 },
 	{ "toggle", open_mixed_user, toggle, SWITCHING, 12, 2, 8 },
+	{ "toggle-wide", open_wide_and_narrow, toggle_wide, DO_SLEEP, 1, 1, 3 },
+	{ "mid-switch", open_mid_switch, NULL, DO_SLEEP, 1, 1, 8 },
 	{ "throttle", open_throttled, NULL, SWITCHING, 100, 2, 10, 2000 },
 	{ "hotplug", open_hotplug, hotplug, SWITCHING, 6, 2, 12 },
 	{ "kvm", open_mixed, NULL, SWITCHING | DO_VCPU, 12, 2, 8 },
 	{ "sqlite", open_program, NULL, DO_SQLITE, 1, 1, 1 },
+	{ "rseq", open_close, NULL, DO_RSEQ, 2, 1, 3 },
+	{ "debugger-jump", open_close, NULL, DO_JUMP, 2, 1, 3 },
+	{ "debugger-step", open_close, NULL, DO_STEP, 2, 1, 3 },
+	{ "uprobe-stepped", open_close, NULL, DO_UPROBE, 2, 1, 3 },
+	{ "uprobe-simulated", open_close, NULL, DO_UPROBE_B, 2, 1, 3 },
+	{ "uprobe-return", open_close, NULL, DO_URETPROBE, 2, 1, 3 },
+	{ "emulation", open_close, NULL, DO_EMULATE, 2, 1, 2 },
+	{ "restart", open_close, NULL, DO_RESTART, 2, 1, 2 },
+	{ "guest-restore", open_close, NULL, DO_RESTORE, 2, 1, 40, 0, open_nothing },
+	{ "guest-user", open_user, NULL, IN_GUEST, 6, 2, 15, 0, open_nothing },
+	{ "guest-levels", open_levels, NULL, IN_GUEST, 6, 2, 15, 0, open_nothing },
+	{ "guest-shared", open_shared, toggle, IN_GUEST, 6, 2, 15, 0, open_shared_in_host },
+	{ "guest-watched", open_nothing, NULL, IN_GUEST, 6, 2, 10, 0, open_of_guest },
+	{ "guest-watched-user", open_nothing, NULL, IN_GUEST, 2, 2, 10, 0, open_of_guest_user },
 };
 
 const struct scenario *find_scenario(const char *name)

@@ -3,6 +3,7 @@
 #define ORACLE_EVENTS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "../protocol.h"
 
@@ -28,6 +29,8 @@ enum scope {
  * @frequency: the samples in a second
  * @filter: branch_sample_type, or 0 for no branch stack
  * @grouped: join the group of the event before, which has the same scope
+ * @of_guest: count and record in a guest, and not in the host
+ * @ring_mb: the size of its rings, if it is the first to use them; 0 for small ones
  */
 struct event {
 	enum scope scope;
@@ -38,12 +41,17 @@ struct event {
 	__u64 frequency;
 	__u64 filter;
 	bool grouped;
+	bool of_guest;
+	unsigned int ring_mb;
 };
 
-void begin_round(const char *scenario, int pid);
+void tell_oracle(enum oracle_request what, const void *data, size_t size);
+void follow_task(int pid);
 void open_event(const struct event *event);
 void enable_events(void);
+void disable_events(void);
 void toggle_random_event(void);
-void end_round(void);
+void switch_first_event(bool on);
+void hand_over_events(void);
 
 #endif

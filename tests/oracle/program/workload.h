@@ -7,16 +7,27 @@
 
 /* What a task does between its walks through the maze. */
 enum action {
-	DO_SYSCALL	= 0x001,
-	DO_SLEEP	= 0x002,
-	DO_MIGRATE	= 0x004,
-	DO_FAULT	= 0x008,
-	DO_LIBC		= 0x010,
-	DO_SIGNAL	= 0x020,
-	DO_FORK		= 0x040,
-	DO_EXEC		= 0x080,
-	DO_VCPU		= 0x100,
-	DO_SQLITE	= 0x200,
+	DO_SYSCALL	= 1 << 0,
+	DO_SLEEP	= 1 << 1,
+	DO_MIGRATE	= 1 << 2,
+	DO_FAULT	= 1 << 3,
+	DO_LIBC		= 1 << 4,
+	DO_SIGNAL	= 1 << 5,
+	DO_FORK		= 1 << 6,
+	DO_EXEC		= 1 << 7,
+	DO_VCPU		= 1 << 8,
+	DO_SQLITE	= 1 << 9,
+	DO_RESTORE	= 1 << 10,
+	DO_RSEQ		= 1 << 11,
+	DO_JUMP		= 1 << 12,
+	DO_STEP		= 1 << 13,
+	DO_UPROBE	= 1 << 14,
+	DO_UPROBE_B	= 1 << 15,
+	DO_URETPROBE	= 1 << 16,
+	DO_EMULATE	= 1 << 17,
+	DO_RESTART	= 1 << 18,
+	DO_EXIT		= 1 << 19,
+	DO_ALARM	= 1 << 20,	/* not an action: signals from a timer, with DO_SIGNAL */
 };
 
 struct workload {
@@ -27,6 +38,7 @@ struct workload {
 
 __u64 now_ns(void);
 void nap(unsigned int ns);
+void migrate(void);
 void reap(int pid);
 void run_workload(const struct workload *workload, unsigned int threads);
 void resume_after_exec(char **argv);

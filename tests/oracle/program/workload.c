@@ -15,6 +15,8 @@
 #include <unistd.h>
 
 #include "maze.h"
+#include "moves.h"
+#include "vmm.h"
 #include "workload.h"
 
 #define MAX_THREADS	8
@@ -22,7 +24,6 @@
 #define ALARM_US	300
 
 static struct workload work;
-static unsigned int nr_cpus;
 static __thread sigjmp_buf *recovery;
 
 static void work_until_deadline(void);
@@ -64,10 +65,12 @@ static void sleep_briefly(void)
 }
 
 /* It fails if the CPU is offline, which is as good. */
-static void migrate(void)
+void migrate(void)
 {
+	static unsigned int nr_cpus;
 	cpu_set_t set;
 
+	nr_cpus = nr_cpus ?: sysconf(_SC_NPROCESSORS_CONF);
 	CPU_ZERO(&set);
 	CPU_SET(random_below(nr_cpus), &set);
 	if (sched_setaffinity(0, sizeof(set), &set) && errno != EINVAL)
@@ -83,7 +86,7 @@ static void fault(void)
 		err(1, "mmap");
 	asm volatile("strb wzr, [%0]" : : "r"(page) : "memory");
 	wander(2);
-	asm volatile("mrs x0, midr_el1" : : : "x0");
+	read_id_register();
 	wander(2);
 	munmap(page, 1);
 }
@@ -149,7 +152,7 @@ static void exec_self(void)
 	sprintf(text[0], "%u", work.actions);
 	sprintf(text[1], "%u", work.walks);
 	sprintf(text[2], "%llu", random_bits());
-	execl("/proc/self/exe", "guest", "work", text[0], text[1], text[2], NULL);
+	execl("/proc/self/exe", "program", "work", text[0], text[1], text[2], NULL);
 	err(1, "exec");
 }
 
@@ -198,6 +201,17 @@ static void fork_sqlite(void)
 	run_child(exec_sqlite);
 }
 
+/* A register that user space may always read, and that KVM traps. */
+static void exit_guest(void)
+{
+	asm volatile("mrs x0, pmuserenr_el0" : : : "x0");
+}
+
+static void have_restored(void)
+{
+	ask_vmm(VMM_RESTORE);
+}
+
 /* The costly ones are rare, so that they do not take all the time. */
 static const struct {
 	enum action action;
@@ -214,6 +228,16 @@ static const struct {
 	{ DO_EXEC, 60, fork_and_exec },
 	{ DO_VCPU, 1, run_vcpu },
 	{ DO_SQLITE, 1, fork_sqlite },
+	{ DO_EXIT, 1, exit_guest },
+	{ DO_RESTORE, 1, have_restored },
+	{ DO_RSEQ, 1, abort_rseq },
+	{ DO_JUMP, 1, debug_with_jumps },
+	{ DO_STEP, 1, debug_with_steps },
+	{ DO_UPROBE, 1, hit_stepped_uprobe },
+	{ DO_UPROBE_B, 1, hit_simulated_uprobe },
+	{ DO_URETPROBE, 1, hit_return_probe },
+	{ DO_EMULATE, 1, read_id_register },
+	{ DO_RESTART, 1, restart_syscall },
 };
 
 static void act(void)
@@ -251,7 +275,8 @@ static void catch_signals(void)
 
 	for (unsigned int i = 0; i < sizeof(numbers) / sizeof(*numbers); i++)
 		sigaction(numbers[i], &action, NULL);
-	setitimer(ITIMER_REAL, &often, NULL);
+	if (work.actions & DO_ALARM)
+		setitimer(ITIMER_REAL, &often, NULL);
 }
 
 void run_workload(const struct workload *workload, unsigned int threads)
@@ -259,7 +284,6 @@ void run_workload(const struct workload *workload, unsigned int threads)
 	pthread_t others[MAX_THREADS];
 
 	work = *workload;
-	nr_cpus = sysconf(_SC_NPROCESSORS_CONF);
 	if (work.actions & DO_SIGNAL)
 		catch_signals();
 

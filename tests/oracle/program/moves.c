@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Ways to have the kernel move a task's user PC, other than exec and signal handlers. */
+#include <elf.h>
+#include <err.h>
+#include <linux/perf_event.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/rseq.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "maze.h"
+#include "moves.h"
+#include "scenarios.h"
+
+#define DEBUGGER_STOPS	20
+#define UPROBE_HITS	100
+#define UPROBE_RETURN	1
+
+static __attribute__((noipa)) void wander_on(void)
+{
+	for (int walks = 0; walks < 3; walks++)
+		wander(6);
+}
+
+/* To sleep in a critical section aborts it, without the wait for a preemption. */
+void abort_rseq(void)
+{
+	struct rseq *rseq = __builtin_thread_pointer() + __rseq_offset;
+	struct timespec time = { .tv_nsec = 10000 };
+
+	asm volatile(".pushsection .data\n"
+		     "	.balign	32\n"
+		     "0:	.quad	0, 1f, 2f - 1f, 3f\n"
+		     ".popsection\n"
+		     "	adr	x0, 0b\n"
+		     "	str	x0, %0\n"
+		     "1:	mov	x0, %1\n"
+		     "	mov	x1, #0\n"
+		     "	mov	x8, %2\n"
+		     "	svc	#0\n"
+		     "	nop\n"
+		     "2:	b	3f\n"
+		     "	.inst	%3\n"
+		     "3:\n"
+		     : "=m"(rseq->rseq_cs) : "r"(&time), "i"(SYS_nanosleep), "i"(RSEQ_SIG_CODE)
+		     : "x0", "x1", "x8", "memory");
+}
+
+static void trace(int request, int pid, long address, void *data)
+{
+	if (ptrace(request, pid, address, data))
+		err(1, "ptrace request %d", request);
+}
+
+/* Runs a child that calls @stop again and again, and @resume to get it going. */
+static void debug(void (*stop)(void), void (*resume)(int pid))
+{
+	__u64 seed = random_bits();
+	int pid = fork(), status;
+
+	if (pid < 0)
+		err(1, "fork");
+	if (!pid) {
+		seed_random(seed);
+		trace(PTRACE_TRACEME, 0, 0, NULL);
+		for (int i = 0; i < DEBUGGER_STOPS; i++) {
+			stop();
+			wander_on();
+		}
+		_exit(0);
+	}
+
+	while (waitpid(pid, &status, 0) == pid && WIFSTOPPED(status) && WSTOPSIG(status) == SIGTRAP)
+		resume(pid);
+	if (status)
+		errx(1, "a debugger's child has the wait status %#x", status);
+}
+
+static void hit_breakpoint(void)
+{
+	asm volatile("brk #0; udf #0");
+}
+
+static void jump(int pid)
+{
+	struct user_regs_struct regs;
+	struct iovec vector = { &regs, sizeof(regs) };
+
+	trace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &vector);
+	regs.pc += 8;
+	trace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &vector);
+	trace(PTRACE_CONT, pid, 0, NULL);
+}
+
+void debug_with_jumps(void)
+{
+	debug(hit_breakpoint, jump);
+}
+
+static void stop_self(void)
+{
+	kill(getpid(), SIGTRAP);
+}
+
+static void step(int pid)
+{
+	trace(random_below(12) ? PTRACE_SINGLESTEP : PTRACE_CONT, pid, 0, NULL);
+}
+
+/* The one that does not move the PC. */
+void debug_with_steps(void)
+{
+	debug(stop_self, step);
+}
+
+/* The kernel steps the first of these in a page of its own, and simulates the second. */
+static __attribute__((noipa)) void starts_with_add(void)
+{
+	asm volatile("add x0, x0, #1" : : : "x0");
+}
+
+static __attribute__((noipa)) void starts_with_branch(void)
+{
+	asm volatile("b 1f; udf #0; 1:");
+}
+
+static int open_uprobe(void (*function)(void), __u64 config)
+{
+	struct perf_event_attr attr = {
+		.type = read_number("/sys/bus/event_source/devices/uprobe/type"),
+		.size = sizeof(attr),
+		.config = config,
+		.uprobe_path = (unsigned long)"/proc/self/exe",
+	};
+	unsigned long start;
+	int fd;
+
+	asm("adrp %0, __ehdr_start" : "=r"(start));
+	attr.probe_offset = (unsigned long)function - start;
+	fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+	if (fd < 0)
+		err(1, "cannot open a uprobe");
+	return fd;
+}
+
+/* To set a probe takes longer than a round. */
+static void hit_uprobe(void (*function)(void), __u64 config)
+{
+	int fd = open_uprobe(function, config);
+
+	for (int i = 0; i < UPROBE_HITS; i++) {
+		function();
+		wander_on();
+	}
+	close(fd);
+}
+
+void hit_stepped_uprobe(void)
+{
+	hit_uprobe(starts_with_add, 0);
+}
+
+void hit_simulated_uprobe(void)
+{
+	hit_uprobe(starts_with_branch, 0);
+}
+
+/* Branches run between the probe at its entry and the one at its return. */
+void hit_return_probe(void)
+{
+	hit_uprobe(wander_on, UPROBE_RETURN);
+}
+
+void read_id_register(void)
+{
+	asm volatile("mrs x0, id_aa64pfr0_el1" : : : "x0");
+}
+
+/* The call lets in a signal that is pending, but has no handler and does nothing. */
+void restart_syscall(void)
+{
+	sigset_t urgent, none;
+
+	sigemptyset(&none);
+	sigemptyset(&urgent);
+	sigaddset(&urgent, SIGURG);
+	sigprocmask(SIG_BLOCK, &urgent, NULL);
+	raise(SIGURG);
+	if (ppoll(NULL, 0, &(struct timespec){}, &none))
+		err(1, "ppoll");
+}

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Runs the kernel under test as a KVM guest, with this program as its process 1.
+ * The guest has no device but an early console. guest.dts has the addresses.
+ */
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "events.h"
+#include "maze.h"
+#include "vm.h"
+#include "vmm.h"
+#include "workload.h"
+
+#define MB		(1 << 20)
+#define RAM_SIZE	(96 * MB)
+#define DTB_OFFSET	(48 * MB)
+#define INITRD_OFFSET	(50 * MB)
+#define INITRD_SIZE	(2 * MB)
+#define DISTURB_US	997
+
+static struct vm vm;
+
+static void load(const char *path, size_t offset, size_t room)
+{
+	int fd = open(path, O_RDONLY);
+	ssize_t size = fd < 0 ? -1 : read(fd, vm.ram + offset, room);
+
+	if (size < 0)
+		err(1, "%s", path);
+	if (size == room)
+		errx(1, "%s does not fit into the guest", path);
+	close(fd);
+}
+
+static void interrupt_run(int number)
+{
+}
+
+static void disturb_every(unsigned int us)
+{
+	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, us }, { 0, us } }, NULL);
+}
+
+/* Each of these takes the vCPU off its CPU, as does the exit itself. */
+static void disturb(void)
+{
+	if (vm.run->immediate_exit || !random_below(16)) {
+		save_and_restore(&vm);
+		tell_oracle(ORACLE_RESTORED, NULL, 0);
+	} else if (random_below(2)) {
+		migrate();
+	} else {
+		nap(20000);
+	}
+	wander(6);
+}
+
+/* A request is a line of its own, whose end is dropped here. */
+static void print(char c)
+{
+	static bool in_line;
+
+	if (c != '\r' && (c != '\n' || in_line)) {
+		putc(c, stderr);
+		in_line = c != '\n';
+	}
+}
+
+/* Until it asks to be paused. */
+void run_guest(void)
+{
+	for (;;) {
+		if (ioctl(vm.vcpu, KVM_RUN, 0)) {
+			if (errno != EINTR)
+				err(1, "KVM_RUN");
+			disturb();
+			continue;
+		}
+		if (vm.run->exit_reason != KVM_EXIT_MMIO)
+			errx(1, "the guest stopped with KVM's exit reason %u", vm.run->exit_reason);
+		if (!vm.run->mmio.is_write) {
+			memset(vm.run->mmio.data, 0, sizeof(vm.run->mmio.data));
+			continue;
+		}
+
+		switch (vm.run->mmio.data[0]) {
+		case VMM_PAUSE:
+			return;
+		case VMM_DISTURB:
+			disturb_every(DISTURB_US);
+			break;
+		case VMM_LEAVE_BE:
+			disturb_every(0);
+			break;
+		case VMM_RESTORE:
+			/* KVM must first finish the write. */
+			vm.run->immediate_exit = true;
+			break;
+		default:
+			print(vm.run->mmio.data[0]);
+		}
+	}
+}
+
+void boot_guest(void)
+{
+	if (vm.ram)
+		return;
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt_run, .sa_flags = SA_RESTART },
+		  NULL);
+	create_vm(&vm, RAM_SIZE);
+	load("Image", 0, DTB_OFFSET);
+	load("guest.dtb", DTB_OFFSET, INITRD_OFFSET - DTB_OFFSET);
+	load("initramfs", INITRD_OFFSET, INITRD_SIZE);
+	set_x0(&vm, RAM_BASE + DTB_OFFSET);
+	run_guest();
+}
+
+/* Standard error goes to the kernel's log, and from there to the console. */
+void set_up_guest(void)
+{
+	if (mount("dev", "/dev", "devtmpfs", 0, NULL) ||
+	    dup2(open("/dev/kmsg", O_WRONLY), STDERR_FILENO) < 0 ||
+	    mount("proc", "/proc", "proc", 0, NULL) || mount("sys", "/sys", "sysfs", 0, NULL))
+		err(1, "cannot set the guest up");
+}
+
+void ask_vmm(enum vmm_request request)
+{
+	if (write(STDERR_FILENO, &(char){ request }, 1) < 0)
+		err(1, "/dev/kmsg");
+}
