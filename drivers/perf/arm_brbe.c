@@ -1,219 +1,68 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Running a CPU's branch record buffer for perf.
+ * Branch stacks for perf, from the Branch Record Buffer Extension.
  *
- * The hardware records the union of what the scheduled events want, and is left
- * running when the PMU is stopped. Each sample filters a snapshot of it, and of
- * the task's history. See Documentation/arch/arm64/brbe.rst.
- *
- * While branch_records::filter is not zero, the buffer holds an unbroken run of
- * the branches of branch_records::task, but for the seams in it and for a freeze
- * at its end. Every function here keeps that true. They run under the brbe
- * guard, or in the overflow handler.
+ * The hardware records the union of what the scheduled events want. Each sample
+ * filters a copy of that, and of the task's history. This file joins the driver
+ * to a PMU. See Documentation/arch/arm64/brbe.rst.
  */
 
-#include <linux/sched.h>
+#define pr_fmt(fmt) "arm_brbe: " fmt
 
-#include <asm/barrier.h>
+#include <linux/cpu.h>
+#include <linux/kvm_host.h>
+#include <linux/sched/signal.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include <asm/virt.h>
 
 #include "arm_brbe.h"
-#include "arm_brbe_buffer.h"
+#include "arm_brbe_internal.h"
 
-DEFINE_PER_CPU(enum brbe_owner, brbe_owner);
-DEFINE_PER_CPU(bool, brbe_traced);
-DEFINE_STATIC_KEY_FALSE(brbe_in_use);
-struct branch_records __percpu *brbe_cpus __read_mostly;
+static int brbe_cpuhp_state __ro_after_init;
+static struct kmem_cache *brbe_task_ctx_cache;
+static struct perf_branch_stack __percpu *brbe_stacks;
 
-/* Unless the kernel is being recorded, to be in it has stopped the buffer. */
-static __always_inline u64 brbe_buffer_stop(struct branch_records *cpu)
+static void brbe_event_destroy(struct perf_event *event)
 {
-	u64 brbfcr;
-
-	if (brbe_records_host(cpu, BRBE_KERNEL)) {
-		brbe_prohibit();
-		isb();
-	}
-
-	brbfcr = read_sysreg_s(SYS_BRBFCR_EL1);
-	cpu->frozen = brbfcr & BRBFCR_EL1_PAUSED;
-	return brbfcr;
+	static_branch_dec(&brbe_in_use);
 }
 
-static __always_inline void brbe_buffer_start(struct branch_records *cpu)
+static int brbe_mark_in_use(struct perf_event *event)
 {
-	u64 brbfcr = brbe_filter_brbfcr(cpu->filter);
-	u64 brbcr = brbe_filter_brbcr(cpu->filter);
+	/* A sibling comes with its context's mutex, which CPU hotplug takes too. */
+	if (event->group_leader == event)
+		cpus_read_lock();
+	else if (!cpus_read_trylock())
+		return restart_syscall();
 
-	write_sysreg_s(brbfcr | (cpu->frozen ? BRBFCR_EL1_PAUSED : 0),
-		       SYS_BRBFCR_EL1);
+	static_branch_inc_cpuslocked(&brbe_in_use);
+	cpus_read_unlock();
 
-	/* Without VHE it is KVM that puts a guest's enables in place. */
-	if (likely(!(cpu->filter & BRBE_GUEST)))
-		write_sysreg_s(brbcr, SYS_BRBCR_EL1);
-	else if (has_vhe())
-		write_sysreg_s(brbcr, SYS_BRBCR_EL12);
-
-	isb();
+	event->destroy = brbe_event_destroy;
+	return 0;
 }
 
-/* Start from an empty buffer. It must have been stopped. */
-static __always_inline void brbe_buffer_start_empty(struct branch_records *cpu)
+static int brbe_event_init(struct perf_event *event)
 {
-	brbe_invalidate();
+	int filter = brbe_attr_filter(&event->attr, is_kernel_in_hyp_mode());
 
-	if (cpu->history_filter && !(cpu->filter & BRBE_GUEST)) {
-		isb();
-		brbe_add_seam(cpu, cpu->history_filter, BRBE_SEAM_HISTORY);
-		cpu->history_filter = 0;
-	}
+	if (filter < 0)
+		return filter;
 
-	cpu->frozen = false;
-	cpu->task = current;
-	cpu->saved_copy = NULL;
-	brbe_buffer_start(cpu);
+	event->hw.branch_reg.config = filter;
+
+	/* A context switch is a gap in any stack but the host's user space. */
+	if ((event->attach_state & PERF_ATTACH_TASK) &&
+	    (filter & (BRBE_LEVELS | BRBE_GUEST)) == BRBE_USER)
+		event->attach_state |= PERF_ATTACH_TASK_DATA;
+
+	/* An inherited event never outlives its parent. */
+	return event->parent ? 0 : brbe_mark_in_use(event);
 }
 
-/**
- * brbe_buffer_reset() - bring up a buffer whose state is unknown
- * @cpu: this CPU's buffer
- */
-void brbe_buffer_reset(struct branch_records *cpu)
-{
-	brbe_prohibit();
-	if (has_vhe())
-		write_sysreg_s(BRBCR_EL1_IDLE, SYS_BRBCR_EL12);
-	isb();
-
-	cpu->saved_copy = NULL;
-	if (cpu->filter)
-		brbe_buffer_start_empty(cpu);
-}
-
-/* Stop the buffer and take a snapshot of it. */
-static __always_inline void brbe_buffer_read(struct branch_records *cpu)
-{
-	cpu->snapshot.nr = brbe_read_banks(cpu->snapshot.records, cpu->size,
-					   brbe_buffer_stop(cpu));
-}
-
-/**
- * brbe_buffer_restart() - forget every record, and with them the task's history
- * @cpu: this CPU's buffer, which is recording
- */
-void brbe_buffer_restart(struct branch_records *cpu)
-{
-	if (!cpu->sampled)
-		brbe_buffer_stop(cpu);
-	brbe_buffer_start_empty(cpu);
-}
-
-/* Start a stopped buffer again with its records, and with its freeze if any. */
-static void brbe_buffer_continue(struct branch_records *cpu, u32 filter)
-{
-	u32 unbroken = cpu->filter;
-
-	/* A frozen buffer takes no more records, so no gap can be hidden. */
-	if (brbe_records_host(cpu, BRBE_KERNEL) && !cpu->frozen)
-		unbroken = brbe_filter_user_part(unbroken);
-
-	if (!brbe_filter_covers(unbroken, filter))
-		brbe_add_seam(cpu, unbroken, 0);
-
-	cpu->filter = filter;
-	brbe_buffer_start(cpu);
-}
-
-/* Stop recording, and save in @task_ctx, if any, what can be joined to later. */
-static __always_inline void brbe_park(struct branch_records *cpu,
-				      struct arm_pmu_task_ctx *task_ctx)
-{
-	if (!cpu->filter)
-		return;
-
-	if (task_ctx && cpu->injects && brbe_records_host(cpu, BRBE_USER)) {
-		brbe_buffer_read(cpu);
-		if (!cpu->frozen) {
-			brbe_history_add(&task_ctx->history, &cpu->snapshot,
-					 cpu->filter);
-			cpu->history_filter = task_ctx->history.filter;
-		}
-	}
-
-	brbe_prohibit();
-	if (unlikely(cpu->filter & BRBE_GUEST)) {
-		if (has_vhe())
-			write_sysreg_s(BRBCR_EL1_IDLE, SYS_BRBCR_EL12);
-	} else if (cpu->filter & BRBE_KERNEL) {
-		isb();
-	}
-
-	cpu->filter = 0;
-}
-
-/**
- * brbe_buffer_set_aside() - stop recording, but keep the current task's history
- * @cpu: this CPU's buffer
- *
- * The task must not run in user space until the host is recorded again.
- */
-void brbe_buffer_set_aside(struct branch_records *cpu)
-{
-	struct arm_pmu_task_ctx *task_ctx = NULL;
-	int idx;
-
-	for_each_set_bit(idx, cpu->cpuc->branch_mask, ARMPMU_MAX_HWEVENTS)
-		task_ctx = cpu->cpuc->events[idx]->pmu_ctx->task_ctx_data ?: task_ctx;
-
-	brbe_park(cpu, task_ctx);
-}
-
-/* Record what the scheduled events want. */
-static __always_inline void brbe_follow_events(struct branch_records *cpu)
-{
-	bool wanted = cpu->host_filter | cpu->guest_filter;
-	u32 filter = cpu->host_filter;
-
-	if (raw_cpu_read(brbe_owner) == BRBE_OWNER_VCPU)
-		return;
-
-	cpu->cpuc->branch_active = wanted;
-	raw_cpu_write(brbe_owner, wanted ? BRBE_OWNER_PERF : BRBE_OWNER_NONE);
-
-	if (unlikely(cpu->vcpu_loaded) && cpu->guest_filter)
-		filter = cpu->guest_filter;
-
-	if (unlikely(cpu->filter && ((filter ^ cpu->filter) & BRBE_GUEST)))
-		brbe_buffer_set_aside(cpu);
-
-	if (!filter) {
-		brbe_park(cpu, NULL);
-
-		/* The task may now run in user space unrecorded. */
-		cpu->history_filter = 0;
-	} else if (!cpu->filter) {
-		cpu->filter = filter;
-		brbe_buffer_start_empty(cpu);
-	} else if (filter != cpu->filter) {
-		brbe_buffer_stop(cpu);
-		brbe_buffer_continue(cpu, filter);
-	}
-}
-
-/**
- * brbe_buffer_follow_events() - record what the scheduled events want, if anything
- * @cpu: this CPU's buffer
- */
-void brbe_buffer_follow_events(struct branch_records *cpu)
-{
-	brbe_follow_events(cpu);
-}
-
-static u32 brbe_event_filter(const struct perf_event *event)
-{
-	return event->hw.branch_reg.config;
-}
-
-static __always_inline void brbe_collect_filters(struct branch_records *cpu)
+static inline void brbe_collect_filters(struct branch_records *cpu)
 {
 	struct pmu_hw_events *cpuc = cpu->cpuc;
 	unsigned long counters = cpuc->branch_mask[0];
@@ -235,89 +84,29 @@ static __always_inline void brbe_collect_filters(struct branch_records *cpu)
 		brbe_look_for_tracer(cpu);
 }
 
-/*
- * Branches have run since a freeze, so nothing can be added to the frozen
- * records. They are still of use to an overflow that has yet to be handled,
- * unless a sample has just had them. Whoever cleared an overflow flag followed
- * that with an ISB, which has made its freeze visible.
- */
-static __always_inline bool brbe_must_restart(struct branch_records *cpu)
-{
-	if (cpu->sampled)
-		return cpu->frozen;
-
-	cpu->frozen = read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED;
-	return cpu->frozen && !brbe_overflow_pending();
-}
-
-static __always_inline void __brbe_resume(struct branch_records *cpu)
-{
-	if (!cpu->filter) {
-		if (raw_cpu_read(brbe_owner) == BRBE_OWNER_VCPU)
-			kvm_brbe_request_sync();
-		return;
-	}
-
-	if (brbe_must_restart(cpu))
-		brbe_buffer_restart(cpu);
-	else if (cpu->sampled)
-		brbe_buffer_continue(cpu, cpu->filter);
-
-	cpu->sampled = false;
-}
-
-/**
- * brbe_resume() - get the buffer going again at the end of the overflow handler
- * @cpuc: this CPU's events
- */
-void brbe_resume(struct pmu_hw_events *cpuc)
-{
-	__brbe_resume(cpuc->branch_records);
-}
-
-/**
- * brbe_update() - see struct arm_pmu_branch_ops
- * @cpuc: this CPU's events
- */
-void brbe_update(struct pmu_hw_events *cpuc)
+static void brbe_update(struct pmu_hw_events *cpuc)
 {
 	struct branch_records *cpu = cpuc->branch_records;
 
 	if (unlikely(!cpu->size)) {
-		cpuc->branch_active = false;
+		cpuc->branch_changed = false;
 		return;
 	}
 
 	guard(brbe)();
 
-	if (cpuc->branch_changed) {
-		/* KVM does not tell of a vCPU while perf has no use for the buffer. */
-		if (cpu->vcpu_loaded || !brbe_owned_by_perf())
-			kvm_brbe_request_sync();
-
-		brbe_collect_filters(cpu);
-		brbe_follow_events(cpu);
-	}
-
-	/* An overflow is never handled if its event is stopped first. */
-	__brbe_resume(cpu);
+	brbe_notify_guest();
+	brbe_collect_filters(cpu);
+	brbe_buffer_follow(cpu);
+	if (cpuc->branch_active)
+		brbe_buffer_resume(cpuc);
 }
 
-/**
- * brbe_sched_task() - hand the buffer from one task to the next
- * @pmu_ctx: the task's context if it has one, and otherwise the CPU's
- * @task: the task
- * @sched_in: whether it is being switched in
- *
- * The buffer may be started between the two calls, so it is stopped in both. It
- * starts empty for each task: no stack holds two tasks' addresses.
- */
-void brbe_sched_task(struct perf_event_pmu_context *pmu_ctx,
-		     struct task_struct *task, bool sched_in)
+/* @pmu_ctx is the task's context if it has one, and otherwise the CPU's. */
+static void brbe_sched_task(struct perf_event_pmu_context *pmu_ctx,
+			    struct task_struct *task, bool sched_in)
 {
-	struct arm_pmu_task_ctx *task_ctx = pmu_ctx->task_ctx_data;
 	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
-	unsigned long switches = task->nvcsw + task->nivcsw;
 
 	if (!cpu->size)
 		return;
@@ -325,22 +114,10 @@ void brbe_sched_task(struct perf_event_pmu_context *pmu_ctx,
 	guard(brbe)();
 
 	if (sched_in) {
-		brbe_park(cpu, NULL);
-
-		/* The task may have run where there was no call to here. */
-		if (task_ctx && task_ctx->task == task && task_ctx->switches == switches)
-			cpu->history_filter = task_ctx->history.filter;
-
 		brbe_collect_filters(cpu);
-		brbe_follow_events(cpu);
+		brbe_buffer_switch_in(cpu, pmu_ctx->task_ctx_data, task);
 	} else {
-		brbe_park(cpu, task_ctx);
-
-		if (task_ctx && cpu->history_filter) {
-			task_ctx->task = task;
-			task_ctx->switches = switches;
-		}
-		cpu->history_filter = 0;
+		brbe_buffer_switch_out(cpu, pmu_ctx->task_ctx_data, task);
 	}
 }
 
@@ -349,9 +126,6 @@ void brbe_sched_task(struct perf_event_pmu_context *pmu_ctx,
  * @cpuc: this CPU's events
  * @event: the event that overflowed
  * @data: its sample
- *
- * The hardware is read once for all the events that overflowed together, and
- * stays stopped until brbe_resume().
  */
 void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 		     struct perf_sample_data *data)
@@ -370,13 +144,165 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 	/* An NMI may come after a context switch, and before perf is told of it. */
 	if (query.filter && brbe_filter_covers(cpu->filter, query.filter) &&
 	    !((cpu->filter ^ query.filter) & BRBE_GUEST) && cpu->task == current) {
-		if (!cpu->sampled)
-			brbe_buffer_read(cpu);
-		cpu->sampled = true;
-
-		stack->nr = brbe_build_stack(stack->entries, &query, &cpu->snapshot,
+		brbe_buffer_read(cpu);
+		stack->nr = brbe_build_stack(stack->entries, &query, &cpu->copy,
 					     task_ctx ? &task_ctx->history : NULL);
 	}
 
 	perf_sample_save_brstack(data, event, stack, NULL);
 }
+
+/**
+ * brbe_reset() - set up this CPU's buffer after the CPU was powered up
+ * @pmu: the CPU's PMU
+ */
+void brbe_reset(struct arm_pmu *pmu)
+{
+	struct pmu_hw_events *cpuc = this_cpu_ptr(pmu->hw_events);
+	struct branch_records *cpu = READ_ONCE(cpuc->branch_records);
+	bool first;
+
+	if (!cpu)
+		return;
+
+	guard(brbe)();
+
+	first = !cpu->cpuc;
+	if (first) {
+		cpu->cpuc = cpuc;
+		cpu->size = brbe_cpu_size();
+	}
+
+	if (!cpu->size)
+		return;
+
+	brbe_buffer_reset(cpu);
+	if (!first)
+		return;
+
+	cpu->injects = brbe_check_injection(cpu->copy.records, cpu->size);
+	if (cpu->injects)
+		cpumask_set_cpu(smp_processor_id(), &pmu->branch_history_cpus);
+
+	if (cpu->size > pmu->branch_depth) {
+		/* Pairs with armpmu_event_init(). */
+		smp_store_release(&pmu->branch_depth, cpu->size);
+		pr_info("%u branch records on CPUs %*pbl\n", cpu->size,
+			cpumask_pr_args(&pmu->supported_cpus));
+	}
+}
+
+static void brbe_remove(struct arm_pmu *pmu)
+{
+	int cpu;
+
+	cpuhp_state_remove_instance_nocalls(brbe_cpuhp_state, &pmu->branch_node);
+
+	for_each_cpu(cpu, &pmu->supported_cpus) {
+		struct branch_records *records = per_cpu_ptr(pmu->hw_events, cpu)->branch_records;
+
+		if (records) {
+			records->size = 0;
+			records->injects = false;
+			records->cpuc = NULL;
+		}
+	}
+}
+
+static const struct arm_pmu_branch_ops brbe_branch_ops = {
+	.event_init	= brbe_event_init,
+	.update		= brbe_update,
+	.resume		= brbe_buffer_resume,
+	.remove		= brbe_remove,
+};
+
+/* The PMUs of a machine share this memory, as each CPU has one buffer. */
+static int brbe_alloc(void)
+{
+	static DEFINE_MUTEX(lock);
+	struct branch_records __percpu *cpus;
+	int cpu;
+
+	guard(mutex)(&lock);
+
+	if (brbe_cpus)
+		return 0;
+
+	cpus = alloc_percpu(struct branch_records);
+	brbe_stacks = __alloc_percpu(struct_size_t(struct perf_branch_stack, entries,
+						   BRBE_MAX_RECORDS),
+				     __alignof__(struct perf_branch_stack));
+	brbe_task_ctx_cache = KMEM_CACHE(arm_pmu_task_ctx, SLAB_ACCOUNT);
+	if (!cpus || !brbe_stacks || !brbe_task_ctx_cache) {
+		kmem_cache_destroy(brbe_task_ctx_cache);
+		free_percpu(brbe_stacks);
+		free_percpu(cpus);
+		return -ENOMEM;
+	}
+
+	for_each_possible_cpu(cpu)
+		per_cpu_ptr(cpus, cpu)->stack = per_cpu_ptr(brbe_stacks, cpu);
+
+	brbe_cpus = cpus;
+	return 0;
+}
+
+/* The first of a PMU's CPUs to have a buffer may come online at any time. */
+static int brbe_cpu_online(unsigned int cpu, struct hlist_node *node)
+{
+	struct arm_pmu *pmu = hlist_entry(node, struct arm_pmu, branch_node);
+	int other;
+
+	if (pmu->branch_depth || !cpumask_test_cpu(cpu, &pmu->supported_cpus) ||
+	    !brbe_cpu_size())
+		return 0;
+
+	if (is_hyp_mode_available() && kvm_get_mode() != KVM_MODE_NONE &&
+	    !cpus_have_final_cap(ARM64_HAS_FGT)) {
+		pr_info_once("not used: without FEAT_FGT, guests could read the host's records\n");
+		return 0;
+	}
+
+	if (brbe_alloc()) {
+		pr_warn("not used: out of memory\n");
+		return 0;
+	}
+
+	/* Pairs with brbe_reset(), on a CPU that leaves an idle state. */
+	smp_wmb();
+	for_each_possible_cpu(other)
+		WRITE_ONCE(per_cpu_ptr(pmu->hw_events, other)->branch_records,
+			   per_cpu_ptr(brbe_cpus, other));
+
+	pmu->pmu.task_ctx_cache = brbe_task_ctx_cache;
+	brbe_reset(pmu);
+
+	if (pmu->pmu.dev &&
+	    sysfs_update_group(&pmu->pmu.dev->kobj, pmu->attr_groups[ARMPMU_ATTR_GROUP_CAPS]))
+		pr_warn("could not update the capabilities of %s\n", pmu->name);
+
+	return 0;
+}
+
+/**
+ * brbe_probe() - give a PMU branch stacks as soon as one of its CPUs has a buffer
+ * @pmu: a PMU that is about to be registered
+ */
+void brbe_probe(struct arm_pmu *pmu)
+{
+	static_assert(sizeof(struct arm_pmu_task_ctx) <= SZ_2K);
+
+	if (brbe_cpuhp_state < 0 || cpuhp_state_add_instance(brbe_cpuhp_state, &pmu->branch_node))
+		return;
+
+	pmu->branch_ops = &brbe_branch_ops;
+	pmu->pmu.sched_task = brbe_sched_task;
+}
+
+static int __init brbe_init(void)
+{
+	brbe_cpuhp_state = cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "perf/arm/brbe:online",
+						   brbe_cpu_online, NULL);
+	return min(brbe_cpuhp_state, 0);
+}
+subsys_initcall(brbe_init);

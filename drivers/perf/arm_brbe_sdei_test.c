@@ -13,6 +13,7 @@
 
 #include <asm/brbe.h>
 #include <asm/cputype.h>
+#include <asm/virt.h>
 
 #define SDEI_EVENT_SIGNAL	SDEI_1_0_FN(0x0f)
 #define SDEI_SOFTWARE_EVENT	0
@@ -53,17 +54,34 @@ static void expect_no_gap(struct kunit *test, const struct snapshot *snapshot)
 				    (void *)entry[i - 1].from);
 }
 
-static void signal_self(struct fixture *f)
+static __always_inline void signal_self(struct fixture *f)
 {
-	scoped_guard(irq) {
-		arm_smccc_1_1_invoke(SDEI_EVENT_SIGNAL, SDEI_SOFTWARE_EVENT,
-				     read_cpuid_mpidr() & MPIDR_HWID_BITMASK, NULL);
-		take(&f->after);
-	}
+	arm_smccc_1_1_smc(SDEI_EVENT_SIGNAL, SDEI_SOFTWARE_EVENT,
+			  read_cpuid_mpidr() & MPIDR_HWID_BITMASK, NULL);
+	take(&f->after);
+}
+
+/* Unless interrupts are masked, the handler goes back by way of the IRQ vector. */
+static void expect_kept_apart(struct kunit *test, struct fixture *f, bool masked)
+{
+	memset(f, 0, sizeof(*f));
 
 	/* A context switch would restart the buffer by itself. */
-	udelay(100);
-	take(&f->later);
+	scoped_guard(preempt) {
+		if (masked)
+			local_irq_disable();
+		signal_self(f);
+		if (masked)
+			local_irq_enable();
+
+		udelay(100);
+		take(&f->later);
+	}
+
+	KUNIT_EXPECT_EQ(test, f->handled, 1);
+	expect_no_gap(test, &f->in_handler);
+	expect_no_gap(test, &f->after);
+	KUNIT_EXPECT_GT_MSG(test, f->later.nr, 0, "the buffer was not restarted");
 }
 
 static void handler_is_kept_apart(struct kunit *test)
@@ -85,21 +103,16 @@ static void handler_is_kept_apart(struct kunit *test)
 	if (IS_ERR(event))
 		kunit_skip(test, "no branch stacks");
 
-	if (sdei_event_register(SDEI_SOFTWARE_EVENT, handler, f)) {
+	if (!is_kernel_in_hyp_mode() || sdei_event_register(SDEI_SOFTWARE_EVENT, handler, f)) {
 		perf_event_release_kernel(event);
-		kunit_skip(test, "no SDEI");
+		kunit_skip(test, "no SDEI from firmware");
 	}
 
 	KUNIT_EXPECT_EQ(test, sdei_event_enable(SDEI_SOFTWARE_EVENT), 0);
-	scoped_guard(preempt)
-		signal_self(f);
+	expect_kept_apart(test, f, true);
+	expect_kept_apart(test, f, false);
 	KUNIT_EXPECT_EQ(test, sdei_event_unregister(SDEI_SOFTWARE_EVENT), 0);
 	perf_event_release_kernel(event);
-
-	KUNIT_EXPECT_EQ(test, f->handled, 1);
-	expect_no_gap(test, &f->in_handler);
-	expect_no_gap(test, &f->after);
-	KUNIT_EXPECT_GT_MSG(test, f->later.nr, 0, "the buffer was not restarted");
 }
 
 static struct kunit_case brbe_sdei_test_cases[] = {

@@ -6,7 +6,7 @@
 #include <kunit/test.h>
 #include <linux/prandom.h>
 
-#include "arm_brbe_stack.h"
+#include "arm_brbe_internal.h"
 
 #define USER_A		0x400000ULL
 #define USER_B		0x400100ULL
@@ -28,7 +28,7 @@
 #define MPRED			BIT_ULL(5)
 
 struct fixture {
-	struct brbe_snapshot snapshot;
+	struct brbe_copy copy;
 	struct brbe_history history;
 	struct perf_branch_entry entries[BRBE_MAX_RECORDS];
 };
@@ -40,7 +40,7 @@ static int brbe_test_init(struct kunit *test)
 }
 
 /* Do as the hardware does with a new record, in a buffer of @size. */
-static void push(struct brbe_snapshot *buffer, unsigned int size,
+static void push(struct brbe_copy *buffer, unsigned int size,
 		 struct brbe_record record)
 {
 	buffer->nr = min(buffer->nr + 1, size);
@@ -51,7 +51,7 @@ static void push(struct brbe_snapshot *buffer, unsigned int size,
 
 static void record(struct fixture *f, u64 info, u64 source, u64 target)
 {
-	push(&f->snapshot, BRBE_MAX_RECORDS,
+	push(&f->copy, BRBE_MAX_RECORDS,
 	     (struct brbe_record) { info, source, target });
 }
 
@@ -60,7 +60,7 @@ static unsigned int build(struct fixture *f, u32 filter, u64 sample_type)
 	struct brbe_query query = { filter, BRBE_MAX_RECORDS, sample_type };
 
 	memset(f->entries, 0xff, sizeof(f->entries));
-	return brbe_build_stack(f->entries, &query, &f->snapshot, &f->history);
+	return brbe_build_stack(f->entries, &query, &f->copy, &f->history);
 }
 
 static int filter_of(u64 sample_type, bool kernel_is_hyp)
@@ -148,7 +148,7 @@ static void decode_types(struct kunit *test)
 	u64 seen = 0;
 
 	for (int i = 0; i < ARRAY_SIZE(known); i++) {
-		f->snapshot.nr = 0;
+		f->copy.nr = 0;
 		record(f, INFO(known[i].hw, 2, 3), KERNEL_A, KERNEL_B);
 		seen |= BIT_ULL(known[i].hw);
 
@@ -158,7 +158,7 @@ static void decode_types(struct kunit *test)
 		KUNIT_EXPECT_EQ(test, (u8)f->entries[0].priv, PERF_BR_PRIV_KERNEL);
 	}
 
-	f->snapshot.nr = 0;
+	f->copy.nr = 0;
 	for (int type = 0; type < 64; type++)
 		if (!(seen & BIT_ULL(type)))
 			record(f, INFO(type, 1, 3), KERNEL_A, KERNEL_B);
@@ -242,7 +242,7 @@ static void seam_stops_only_wider_events(struct kunit *test)
 	struct fixture *f = test->priv;
 
 	record(f, INFO(0x02, 0, 3), USER_A, USER_B);
-	push(&f->snapshot, BRBE_MAX_RECORDS, brbe_seam(BRBE_DIRCALL | BRBE_USER, 0));
+	push(&f->copy, BRBE_MAX_RECORDS, brbe_seam(BRBE_DIRCALL | BRBE_USER, 0));
 	record(f, INFO(0x02, 0, 3), USER_B, USER_A);
 
 	KUNIT_EXPECT_EQ(test, build(f, BRBE_DIRCALL | BRBE_USER, 0), 2);
@@ -257,7 +257,7 @@ static void seam_is_told_from_a_trap(struct kunit *test)
 	/* A guest's vectors may be anywhere, and it may run at any address. */
 	record(f, INFO(0x00, 0, 3), USER_A, brbe_seam(0, 0).target);
 	record(f, INFO(0x23, 1, 3) | CCU, 0, 0);
-	push(&f->snapshot, BRBE_MAX_RECORDS, brbe_seam(ANY_BOTH, 0));
+	push(&f->copy, BRBE_MAX_RECORDS, brbe_seam(ANY_BOTH, 0));
 	record(f, INFO(0x23, 1, 3) | CCU, USER_A, KERNEL_B);
 
 	KUNIT_ASSERT_EQ(test, build(f, ANY_BOTH, 0), 3);
@@ -314,7 +314,7 @@ static void run_branch(struct run *run, struct fixture *f, u32 *cycles)
 	if (!(run->filter & BIT(class)))
 		return;
 
-	push(&f->snapshot, run->size, (struct brbe_record) {
+	push(&f->copy, run->size, (struct brbe_record) {
 		INFO(types[class], 0, 3) | (*cycles < 256 ? COUNT(*cycles) : CCU),
 		address, address,
 	});
@@ -326,15 +326,15 @@ static void run_branch(struct run *run, struct fixture *f, u32 *cycles)
 
 static void run_switch(struct run *run, struct fixture *f)
 {
-	brbe_history_add(&f->history, &f->snapshot, run->filter);
+	brbe_history_add(&f->history, &f->copy, run->filter);
 
 	run->size = 8 << choose(run, 4);
 	run->in_buffer = 0;
 	if (!run->only_any)
 		run->filter = choose_filter(run, BRBE_BRANCHES);
 
-	f->snapshot.nr = 0;
-	push(&f->snapshot, run->size, brbe_seam(f->history.filter, BRBE_SEAM_HISTORY));
+	f->copy.nr = 0;
+	push(&f->copy, run->size, brbe_seam(f->history.filter, BRBE_SEAM_HISTORY));
 }
 
 /* The stack must be the end of the list, filtered, with nothing left out. */
@@ -389,7 +389,7 @@ static void history_agrees_with_a_plain_list(struct kunit *test)
 
 			/* The hardware may empty the buffer at any time. */
 			if (!choose(run, 300)) {
-				f->snapshot.nr = 0;
+				f->copy.nr = 0;
 				run->in_buffer = 0;
 				run->oldest = run->nr;
 			}

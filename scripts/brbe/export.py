@@ -55,8 +55,9 @@ def read_commits(tree: Path) -> tuple[list[Patch], dict[str, File]]:
             raise Failure(f'two commits have the subject "{subject}"')
         if re.search(r"^(---\s*$|--- |diff -)", message, re.MULTILINE):
             raise Failure(f'the message of "{subject}" has a line that git am takes for a diff')
-        new = _new_files(tree, commit, subject, files)
-        files.update(new)
+        own = _own_files(tree, commit, subject, files)
+        new = [path for path in own if path not in files]
+        files.update(own)
         hunks = git(tree, "diff-tree", "--patch", "--no-commit-id", "--diff-filter=a", commit)
         # Blob hashes would change with every edit to an earlier patch or to upstream.
         hunks = re.sub(r"^index \w+\.\.\w+.*\n", "", hunks, flags=re.MULTILINE)
@@ -66,17 +67,18 @@ def read_commits(tree: Path) -> tuple[list[Patch], dict[str, File]]:
     return patches, files
 
 
-def _new_files(tree: Path, commit: str, subject: str, owned: Mapping[str, File]) -> dict[str, File]:
+def _own_files(tree: Path, commit: str, subject: str, owned: Mapping[str, File]) -> dict[str, File]:
+    """The files that the commit adds, and those that it changes which an earlier one added."""
     new = {}
     fields = git(tree, "diff-tree", "-r", "-z", "--no-commit-id", commit).split("\0")
     for change, path in zip(fields[::2], fields[1::2]):
         _, mode, _, blob, status = change.split()
-        if path in owned:
-            raise Failure(f'"{subject}" changes {path}, which an earlier commit added. '
+        if path in owned and status == "D":
+            raise Failure(f'"{subject}" removes {path}, which an earlier commit added. '
                           "Fold the change into that commit")
         if mode == "120000":
             raise Failure(f'"{subject}" has the symbolic link {path}, which cannot be stored')
-        if status == "A":
+        if status == "A" or path in owned:
             content = git(tree, "cat-file", "blob", blob).encode(errors="surrogateescape")
             new[path] = File(content, mode == "100755")
     return new

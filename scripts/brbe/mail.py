@@ -1,27 +1,52 @@
 # SPDX-License-Identifier: GPL-2.0
 """Writes a series as plain mail-format patches."""
+import re
 import shutil
 from pathlib import Path
 
 from .cache import scratch
-from .git import BASE_TAG, git, identity
+from .git import git, identity
 from .patch import read_text
 from .series import Series
+from .steps import Failure
 
 COVER = "cover-letter.txt"
+PART = re.compile(r"First-patch: (?P<first>.+)\n\n(?P<cover>(?s:.*))")
+
+
+def parts(series: Series) -> dict[str, tuple[range, str]]:
+    """The patches and cover letter of each patches/parts/NAME.txt, which names its first patch."""
+    subjects = [patch.subject for patch in series.patches.values()]
+    found = []
+    for path in series.root.glob("patches/parts/*.txt"):
+        part = PART.fullmatch(read_text(path))
+        if not part or part["first"] not in subjects:
+            raise Failure(f"{path} must begin with `First-patch:`, the subject of a patch, "
+                          "and an empty line")
+        found.append((subjects.index(part["first"]), path.stem, part["cover"]))
+    found.sort()
+    ends = [start for start, _, _ in found[1:]] + [len(subjects)]
+    return {name: (range(start, end), cover) for (start, name, cover), end in zip(found, ends)}
 
 
 def write(series: Series, base: Path, out: Path) -> list[Path]:
-    """Replace out with the patches, a quilt series file and any cover letter; list the patches."""
+    """Replace out with the patches, a quilt series file and any cover letter; list the patches.
+
+    Each part is there again in out/parts, numbered by itself and ready to be sent.
+    """
     with series.applied(base) as tree, scratch() as work:
         mails = work / "mails"
         mails.mkdir()
         if series.patches:
-            last = [*series.patches.values()][-1]
-            git(tree, "format-patch", "--cover-letter", "--zero-commit", "--no-signature",
-                "--no-renames", "--filename-max-length=80", "-o", mails, BASE_TAG,
-                **identity(last.author, last.date))
-            _write_cover(mails / "0000-cover-letter.patch", series.root / "patches" / COVER)
+            source = series.root / "patches" / COVER
+            cover = _format(series, tree, range(len(series.patches)), mails,
+                            read_text(source) if source.exists() else "")
+            # No *.patch may match it.
+            if source.exists():
+                cover.rename(mails / COVER)
+            cover.unlink(missing_ok=True)
+        for name, (numbers, text) in parts(series).items():
+            _format(series, tree, numbers, mails / "parts" / name, text)
         names = sorted(path.name for path in mails.glob("*.patch"))
         (mails / "series").write_text("".join(f"{name}\n" for name in names))
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -30,11 +55,14 @@ def write(series: Series, base: Path, out: Path) -> list[Path]:
     return [out / name for name in names]
 
 
-def _write_cover(template: Path, source: Path) -> None:
-    """The source's first line is the subject. No *.patch may match the result."""
-    if source.exists():
-        subject, _, body = read_text(source).partition("\n")
-        (template.parent / COVER).write_text(
-            read_text(template).replace("*** SUBJECT HERE ***", subject, 1)
-            .replace("*** BLURB HERE ***", body.strip("\n"), 1))
-    template.unlink()
+def _format(series: Series, tree: Path, numbers: range, out: Path, text: str) -> Path:
+    """Write those patches, and return their cover letter. The text's first line is its subject."""
+    last = [*series.patches.values()][numbers[-1]]
+    git(tree, "format-patch", "--cover-letter", "--zero-commit", "--no-signature", "--no-renames",
+        "--filename-max-length=80", "-o", out, f"-{len(numbers)}",
+        f"HEAD~{len(series.patches) - numbers.stop}", **identity(last.author, last.date))
+    cover = out / "0000-cover-letter.patch"
+    subject, _, body = text.partition("\n")
+    cover.write_text(read_text(cover).replace("*** SUBJECT HERE ***", subject, 1)
+                     .replace("*** BLURB HERE ***", body.strip("\n"), 1))
+    return cover

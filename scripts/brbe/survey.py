@@ -14,7 +14,7 @@ def _survey(series: Series, tree: Path) -> dict[str, set[str]]:
     """For each patch, what its files say: the tree `has` the change, `lacks` it, or `differs`."""
     found = {}
     changes = [(name, path) for name, patch in series.patches.items()
-               for path in patch.changed_files]
+               for path in patch.changed_files if path in series.changed_files]
     with scratch() as copy:
         def applies(name: str, path: str, *options: str) -> bool:
             try:
@@ -40,7 +40,7 @@ def _survey(series: Series, tree: Path) -> dict[str, set[str]]:
                                  "has" if file.content == series.new_files[path].content else
                                  "differs")
     return {name: {state for (owner, _), state in found.items() if owner == name}
-            for name in series.patches}
+            for name in series.patches if any(owner == name for owner, _ in found)}
 
 
 def _verdict(state: set[str]) -> str:

@@ -19,7 +19,8 @@ def cases(group, prefix=""):
 
 def main():
     console = BUILD / "logs/kunit-console.log"
-    Machine(append="kunit.enable=1 kunit.filter_glob=arm_brbe*", log=console).run(["true"])
+    Machine(cpu="sdei=on", append="kunit.enable=1 kunit.filter_glob=arm_brbe*",
+            log=console).run(["true"])
     with scratch() as work:
         parser = subprocess.run(
             [sys.executable, "-B", BUILD / "linux/tools/testing/kunit/kunit.py", "parse",

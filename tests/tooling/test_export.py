@@ -93,7 +93,6 @@ def test_a_dropped_commit_takes_its_files_along(toy):
 
 
 @pytest.mark.parametrize("subject, files, body, error", [
-    ("Rework", {"drivers/new.c": "again\n"}, "Why.", "Fold the change"),
     ("driver: Add it", {"more.c": "more\n"}, "Why.", "two commits"),
     ("Rule", {"more.c": "more\n"}, "Above\n---\nbelow", "takes for a diff"),
     ("Blob", {"other.c": "\0\1"}, "Why.", "binary"),
@@ -101,6 +100,29 @@ def test_a_dropped_commit_takes_its_files_along(toy):
 def test_what_cannot_be_stored_is_refused(toy, subject, files, body, error):
     toy.commit(subject, files, body)
     with pytest.raises(Failure, match=error):
+        toy.export()
+
+
+def test_a_later_patch_may_grow_a_new_file(toy, home):
+    first = (toy.tree / "drivers/new.c").read_text()
+    toy.commit("driver: Grow it", {"drivers/new.c": first + "more\n"})
+    toy.export()
+    assert (toy.root / "drivers/new.c").read_text() == first + "more\n"
+    second = replace(toy, tree=home / "second")
+    tree.create(toy.root, toy.base, {}, second.tree)
+    assert second.git("show", "HEAD~:drivers/new.c") == first
+    assert contents(second.tree) == contents(toy.tree)
+
+    write_files(toy.root, {"drivers/new.c": first + "other\n"})
+    assert toy.series.files(toy.base)["drivers/new.c"].content.endswith(b"other\n")
+    with pytest.raises(Failure, match="0004.* no longer fits"):
+        tree.create(toy.root, toy.base, {}, home / "third")
+
+
+def test_a_later_patch_may_not_remove_a_new_file(toy):
+    toy.git("rm", "drivers/new.c")
+    toy.commit("driver: Remove it", {})
+    with pytest.raises(Failure, match="Fold the change"):
         toy.export()
 
 

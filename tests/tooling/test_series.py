@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """make series and make dist, on the real patches."""
+import re
 import shutil
 import subprocess
 
@@ -9,7 +10,7 @@ from brbe.git import commit_base
 from brbe.paths import BUILD, REPO
 from brbe.series import Series
 from brbe.steps import Failure, capture
-from toy import contents
+from toy import contents, write_files
 
 REAL = {"linux": (REPO, kernel.upstream()), "qemu": (REPO / "qemu", sources.qemu())}
 
@@ -77,6 +78,21 @@ def test_the_cover_letter_is_filled_in_and_is_no_patch(toy, home):
     assert (home / "out/series").read_text().split() == [path.name for path in mails]
     cover = (home / "out/cover-letter.txt").read_text()
     assert "Subject: [PATCH 0/3] The subject\n" in cover and "\n\nThe body.\n" in cover
+
+
+def test_each_part_is_numbered_by_itself(toy, home):
+    write_files(toy.root, {
+        "patches/parts/1-room.txt": "First-patch: core: Make room\n\nRoom\n\nWhy room.\n",
+        "patches/parts/2-rest.txt": "First-patch: driver: Add it\n\nThe rest\n\nWhy more.\n"})
+    mail.write(toy.series, toy.base, home / "out")
+    assert [re.findall("^Subject: ([^,\n]*)", path.read_text(), re.MULTILINE)[0]
+            for path in sorted(home.glob("out/parts/*/*"))] == [
+        "[PATCH 0/1] Room", "[PATCH 1/1] core: Make room",
+        "[PATCH 0/2] The rest", "[PATCH 1/2] driver: Add it", "[PATCH 2/2] other: Use it"]
+
+    write_files(toy.root, {"patches/parts/2-rest.txt": "First-patch: Reworded\n\nThe rest\n"})
+    with pytest.raises(Failure, match="2-rest.txt must begin"):
+        mail.write(toy.series, toy.base, home / "out")
 
 
 @pytest.mark.parametrize("old, new, error", [

@@ -6,7 +6,6 @@
 
 #include <linux/kvm_host.h>
 
-#include <asm/brbe_vcpu.h>
 #include <asm/kvm_emulate.h>
 
 #include "brbe-regs.h"
@@ -141,7 +140,7 @@ u64 kvm_brbe_get_reg(struct kvm_vcpu *vcpu, u32 reg)
  * @val: the new value
  *
  * Records are kept as they come, since their registers come in any order. They
- * are checked when the vCPU next takes the buffer.
+ * are checked when the vCPU next borrows the buffer.
  *
  * Return: 0, or -EINVAL if the state is that of another kind of buffer.
  */
@@ -179,7 +178,7 @@ void kvm_brbe_first_access(struct kvm_vcpu *vcpu)
 {
 	guard(preempt)();
 
-	if (vcpu->arch.brbe.state != KVM_BRBE_OWNED)
+	if (brbe_state() != BRBE_STATE_LENT)
 		kvm_brbe_activate(vcpu);
 }
 
@@ -202,7 +201,7 @@ void kvm_brbe_write(struct kvm_vcpu *vcpu, u32 reg, u64 val)
 	kvm_brbe_activate(vcpu);
 
 	/* On a CPU that cannot serve it, the write must at least not be lost. */
-	if (brbe->state != KVM_BRBE_OWNED) {
+	if (brbe_state() != BRBE_STATE_LENT) {
 		kvm_brbe_set_reg(vcpu, reg, val);
 		return;
 	}

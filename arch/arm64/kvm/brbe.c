@@ -1,18 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Running a guest on the branch record buffer.
+ * Running a guest on a CPU that has a branch record buffer.
  *
- * A vCPU takes the buffer when it is loaded with recording enabled, or else at
- * its first access, and keeps it until it is put. Meanwhile only its writes to
- * the two control registers trap, and those to the other writable registers
- * while a freeze is possible.
+ * A vCPU borrows the buffer when it is loaded with recording enabled, or else at
+ * its first access, and returns it when it is put. Meanwhile its writes to the
+ * two control registers trap, and while a freeze is possible its other writes.
  */
 
 #include <linux/kvm_host.h>
 #include <linux/perf/arm_pmuv3.h>
 
-#include <asm/brbe_owner.h>
-#include <asm/brbe_vcpu.h>
 #include <asm/kvm_emulate.h>
 
 static void clear_records(struct kvm_brbe *brbe)
@@ -73,23 +70,12 @@ static void save_records(struct kvm_brbe *brbe)
 	brbe->nr_used = nr;
 }
 
-/* Set the BRBCR_EL1 that the guest runs with. The guest's entry synchronises. */
-static void set_guest_brbcr(struct kvm_vcpu *vcpu, u64 brbcr)
-{
-	if (has_vhe()) {
-		write_sysreg_s(brbcr, SYS_BRBCR_EL12);
-	} else {
-		vcpu->arch.brbe.nvhe_brbcr = brbcr;
-		vcpu_set_flag(vcpu, DEBUG_STATE_SWITCH_BRBE);
-	}
-}
-
-static bool take_buffer(struct kvm_vcpu *vcpu)
+static bool borrow_buffer(struct kvm_vcpu *vcpu)
 {
 	struct kvm_brbe *brbe = &vcpu->arch.brbe;
 	bool intact;
 
-	if (!brbe_vcpu_take(brbe->records, &intact)) {
+	if (!brbe_borrow(brbe, &intact)) {
 		vcpu_set_on_unsupported_cpu(vcpu);
 		return false;
 	}
@@ -99,9 +85,7 @@ static bool take_buffer(struct kvm_vcpu *vcpu)
 		restore_records(brbe);
 
 	write_sysreg_s(brbe->brbts, SYS_BRBTS_EL1);
-
-	brbe->state = KVM_BRBE_OWNED;
-	brbe->pc_when_taken = *vcpu_pc(vcpu);
+	brbe->pc_when_borrowed = *vcpu_pc(vcpu);
 	return true;
 }
 
@@ -162,27 +146,12 @@ static void freeze(struct kvm_brbe *brbe, u64 timestamp)
 }
 
 /*
- * Whether one of the guest's event counters has overflowed. The guest may exit
- * before the interrupt comes that raises its flag, and that interrupt also
- * starts a new period, so the flags must be looked at last.
+ * The guest may exit before the interrupt comes that raises its flag, and that
+ * interrupt also starts a new period, so the flags must be looked at last.
  */
 static bool guest_has_overflowed(struct kvm_vcpu *vcpu)
 {
-	u64 count;
-	int i;
-
-	for (i = 0; i < ARMV8_PMU_CYCLE_IDX; i++) {
-		struct perf_event *event = vcpu->arch.pmu.pmc[i].perf_event;
-
-		/* A 64-bit counter that is far from its end has a negative period. */
-		if (event && is_sampling_event(event) && (s64)event->hw.sample_period > 0 &&
-		    !perf_event_read_local(event, &count, NULL, NULL) &&
-		    local64_read(&event->hw.period_left) <= 0)
-			return true;
-	}
-
-	barrier();
-	return freezing_flags(vcpu);
+	return kvm_pmu_overflow_is_due(vcpu) || freezing_flags(vcpu);
 }
 
 /*
@@ -220,7 +189,7 @@ void kvm_brbe_settle_freeze(struct kvm_vcpu *vcpu)
 {
 	guard(preempt)();
 
-	if (vcpu->arch.brbe.state == KVM_BRBE_OWNED)
+	if (brbe_state() == BRBE_STATE_LENT)
 		settle_freeze(vcpu);
 }
 
@@ -236,32 +205,64 @@ static void freeze_if_due(struct kvm_vcpu *vcpu)
  * kvm_brbe_activate() - give a vCPU the buffer, with its two controls as saved
  * @vcpu: the loaded vCPU. Unless kvm_brbe_settle_freeze() has been called since
  *	the guest last ran, a freeze may be lost.
+ *
+ * The guest's entry synchronises the writes.
  */
 void kvm_brbe_activate(struct kvm_vcpu *vcpu)
 {
 	struct kvm_brbe *brbe = &vcpu->arch.brbe;
 
-	if (brbe->state != KVM_BRBE_OWNED && !take_buffer(vcpu))
+	if (brbe_state() != BRBE_STATE_LENT && !borrow_buffer(vcpu))
 		return;
 
 	write_sysreg_s(brbe->brbfcr, SYS_BRBFCR_EL1);
-	set_guest_brbcr(vcpu, brbe->brbcr);
 	freeze_if_due(vcpu);
 
-	if (has_vhe())
+	if (has_vhe()) {
+		write_sysreg_s(brbe->brbcr, SYS_BRBCR_EL12);
 		__kvm_brbe_untrap(brbe);
+	} else {
+		brbe->nvhe_brbcr = brbe->brbcr;
+		brbe->nvhe_untrap = true;
+	}
+}
+
+/**
+ * kvm_brbe_return() - save the guest's state and return the buffer
+ * @vcpu: the vCPU that has it. Under VHE its accesses do not yet trap again.
+ */
+void kvm_brbe_return(struct kvm_vcpu *vcpu)
+{
+	struct kvm_brbe *brbe = &vcpu->arch.brbe;
+
+	/* The guest may not have been entered since the last write. */
+	isb();
+	settle_freeze(vcpu);
+	save_records(brbe);
+	brbe->saved_on_cpu = smp_processor_id();
+	brbe->nvhe_untrap = false;
+	brbe_return(brbe);
 }
 
 /*
  * A busy vCPU with a CPU to itself is never put, and would keep perf from
  * recording it. The guest must first get past the access that trapped.
  */
-static bool should_make_way(struct kvm_vcpu *vcpu)
+static void make_way_for_perf(struct kvm_vcpu *vcpu)
 {
 	struct kvm_brbe *brbe = &vcpu->arch.brbe;
 
-	return !(brbe->brbcr & BRBCR_ELx_ENABLES) && brbe_vcpu_wanted() &&
-	       *vcpu_pc(vcpu) != brbe->pc_when_taken;
+	if ((brbe->brbcr & BRBCR_ELx_ENABLES) || !brbe_guest_wanted() ||
+	    *vcpu_pc(vcpu) == brbe->pc_when_borrowed)
+		return;
+
+	kvm_brbe_return(vcpu);
+
+	if (has_vhe()) {
+		sysreg_clear_set_s(SYS_HDFGRTR_EL2, HDFGRTR_EL2_nBRBE, 0);
+		sysreg_clear_set_s(SYS_HDFGWTR_EL2, HDFGWTR_EL2_nBRBE, 0);
+		sysreg_clear_set_s(SYS_HFGITR_EL2, HFGITR_EL2_nBRBE, 0);
+	}
 }
 
 /**
@@ -276,33 +277,22 @@ void kvm_brbe_sync(struct kvm_vcpu *vcpu)
 
 	guard(preempt)();
 
-	if (brbe->state == KVM_BRBE_OWNED) {
+	if (brbe_state() == BRBE_STATE_LENT) {
 		settle_freeze(vcpu);
 		freeze_if_due(vcpu);
-
-		if (should_make_way(vcpu)) {
-			kvm_arch_vcpu_put(vcpu);
-			kvm_arch_vcpu_load(vcpu, smp_processor_id());
-		}
+		make_way_for_perf(vcpu);
 	} else if ((brbe->brbcr & BRBCR_ELx_ENABLES) && kvm_has_brbe(vcpu->kvm)) {
 		kvm_brbe_activate(vcpu);
-	} else if (brbe_owned_by_perf() && !is_protected_kvm_enabled()) {
-		u64 brbcr;
-
-		brbe->state = KVM_BRBE_WATCHED;
-		brbcr = brbe_vcpu_load();
-		if (!has_vhe())
-			set_guest_brbcr(vcpu, brbcr);
-	} else if (brbe->state == KVM_BRBE_WATCHED) {
-		kvm_brbe_put(vcpu);
 	}
+
+	if (brbe_state() != BRBE_STATE_LENT)
+		brbe->nvhe_brbcr = brbe_guest_prepare();
 }
 
 /**
  * kvm_brbe_request_sync() - have kvm_brbe_sync() called for this CPU's vCPU
  *
- * For when the host's branch stack events have changed, or a physical or a
- * virtual counter may have overflowed. It is safe in any context.
+ * It is safe in any context.
  */
 void kvm_brbe_request_sync(void)
 {
@@ -310,32 +300,6 @@ void kvm_brbe_request_sync(void)
 
 	if (vcpu)
 		kvm_make_request(KVM_REQ_SYNC_BRBE, vcpu);
-}
-
-/**
- * kvm_brbe_put() - save the guest's state and give the buffer back
- * @vcpu: a vCPU that is being put, and whose state is not KVM_BRBE_APART
- */
-void kvm_brbe_put(struct kvm_vcpu *vcpu)
-{
-	struct kvm_brbe *brbe = &vcpu->arch.brbe;
-	bool owned = brbe->state == KVM_BRBE_OWNED;
-
-	if (owned) {
-		/* The guest may not have been entered since the last write. */
-		isb();
-		settle_freeze(vcpu);
-		save_records(brbe);
-		brbe->saved_on_cpu = smp_processor_id();
-		if (has_vhe())
-			write_sysreg_s(BRBCR_EL1_IDLE, SYS_BRBCR_EL12);
-	}
-
-	if (!has_vhe())
-		vcpu_clear_flag(vcpu, DEBUG_STATE_SWITCH_BRBE);
-
-	brbe->state = KVM_BRBE_APART;
-	brbe_vcpu_put(owned ? brbe->records : NULL);
 }
 
 /**
@@ -351,8 +315,7 @@ void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu)
 
 	guard(preempt)();
 
-	if (brbe->state == KVM_BRBE_WATCHED)
-		brbe_vcpu_pc_moved();
+	brbe_guest_pc_moved();
 
 	if (!(brbe->brbcr & BRBCR_ELx_EXCEPTION) ||
 	    !(brbe->brbcr & (vcpu_mode_priv(vcpu) ? BRBCR_ELx_ExBRE : BRBCR_ELx_ENABLES)))
@@ -362,7 +325,7 @@ void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu)
 	if (brbe->brbfcr & BRBFCR_EL1_PAUSED)
 		return;
 
-	if (brbe->state == KVM_BRBE_OWNED) {
+	if (brbe_state() == BRBE_STATE_LENT) {
 		brbe_invalidate();
 		isb();
 	} else {

@@ -1,12 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The Branch Record Buffer Extension: its records and its two instructions.
+ * The Branch Record Buffer Extension: its records, its two instructions, and
+ * what the rest of the kernel may ask of its driver.
  */
 #ifndef __ASM_BRBE_H
 #define __ASM_BRBE_H
 
+#include <linux/jump_label.h>
+#include <linux/percpu.h>
+#include <linux/thread_info.h>
 #include <linux/types.h>
 
+#include <asm/barrier.h>
+#include <asm/brk-imm.h>
+#include <asm/esr.h>
+#include <asm/ptrace.h>
 #include <asm/sysreg.h>
 
 #define BRBE_BANK_RECORDS	32
@@ -67,6 +75,131 @@ static __always_inline void brbe_inject(const struct brbe_record *record)
 {
 	brbe_write_inj(record);
 	asm volatile(__emit_inst(0xd5000000 | OP_BRB_INJ | 0x1f) ::: "memory");
+}
+
+/* Who has a CPU's buffer. See drivers/perf/arm_brbe_buffer.c. */
+enum brbe_state {
+	BRBE_STATE_OFF,
+	BRBE_STATE_HOST,
+	BRBE_STATE_GUEST,
+	BRBE_STATE_LENT,
+};
+
+DECLARE_PER_CPU(enum brbe_state, brbe_cpu_state);
+
+/* Whether any event with a branch stack exists */
+DECLARE_STATIC_KEY_FALSE(brbe_in_use);
+
+static __always_inline enum brbe_state brbe_state(void)
+{
+	return IS_ENABLED(CONFIG_ARM64_BRBE) ? raw_cpu_read(brbe_cpu_state) : BRBE_STATE_OFF;
+}
+
+/* For the entry code, which sees the changes of the PC that no record shows */
+#ifdef CONFIG_ARM64_BRBE
+void brbe_user_pc_moved(void);
+void brbe_sdei_enter(void);
+void brbe_sdei_exit(void);
+
+/*
+ * The key is set before any branch is recorded. A task that was in the kernel
+ * by then has an old entry_pc, but no record to lose.
+ */
+static __always_inline void brbe_enter_from_user(struct pt_regs *regs)
+{
+	if (static_branch_unlikely(&brbe_in_use))
+		current_thread_info()->entry_pc = regs->pc;
+}
+
+static __always_inline void brbe_exit_to_user(struct pt_regs *regs)
+{
+	if (static_branch_unlikely(&brbe_in_use) &&
+	    unlikely(regs->pc != current_thread_info()->entry_pc))
+		brbe_user_pc_moved();
+}
+#else
+static inline void brbe_user_pc_moved(void) { }
+static __always_inline void brbe_sdei_enter(void) { }
+static __always_inline void brbe_sdei_exit(void) { }
+static __always_inline void brbe_enter_from_user(struct pt_regs *regs) { }
+static __always_inline void brbe_exit_to_user(struct pt_regs *regs) { }
+#endif
+
+/* While the host's kernel is recorded, whether that is for BPF snapshots */
+DECLARE_PER_CPU(bool, brbe_traced);
+
+void __brbe_kprobe_enter(void);
+void __brbe_kprobe_exit(u64 brbcr);
+
+/*
+ * Stop the buffer if @esr is that of a kprobe, and somebody may take a snapshot.
+ * The way to the handler is some thirty branches long, and every one up to the
+ * ISB costs that snapshot a record. All exceptions must stay masked until the
+ * result is given to brbe_kprobe_exit().
+ */
+static __always_inline u64 brbe_kprobe_enter(unsigned long esr)
+{
+	unsigned long imm = esr & ESR_ELx_BRK64_ISS_COMMENT_MASK;
+	u64 brbcr;
+
+	if (!IS_ENABLED(CONFIG_ARM64_BRBE) || !static_branch_likely(&brbe_in_use))
+		return 0;
+
+	if (unlikely(imm != KPROBES_BRK_IMM && imm != KRETPROBES_BRK_IMM) ||
+	    unlikely(!raw_cpu_read(brbe_traced)) || unlikely(brbe_state() != BRBE_STATE_HOST))
+		return 0;
+
+	brbcr = read_sysreg_s(SYS_BRBCR_EL1);
+	if (unlikely(!(brbcr & BRBCR_ELx_ExBRE)))
+		return 0;
+
+	write_sysreg_s(brbcr & ~BRBCR_ELx_ENABLES, SYS_BRBCR_EL1);
+	isb();
+	__brbe_kprobe_enter();
+
+	return brbcr;
+}
+
+static __always_inline void brbe_kprobe_exit(u64 brbcr)
+{
+	if (IS_ENABLED(CONFIG_ARM64_BRBE) && brbcr)
+		__brbe_kprobe_exit(brbcr);
+}
+
+/* For a hypervisor. Preemption must be disabled. */
+typedef void (*brbe_notify_t)(void);
+DECLARE_PER_CPU(brbe_notify_t, brbe_guest_notify);
+
+u64 brbe_guest_prepare(void);
+void brbe_guest_pc_moved(void);
+void __brbe_guest_put(void);
+unsigned int brbe_guest_size(void);
+bool brbe_guest_wanted(void);
+bool brbe_borrow(const void *token, bool *intact);
+void brbe_return(const void *token);
+
+/**
+ * brbe_guest_load() - say that this CPU is going to run a guest
+ * @notify: called, in any context, when the guest must not be entered before
+ *	the hypervisor has looked at the buffer again
+ */
+static inline void brbe_guest_load(brbe_notify_t notify)
+{
+	__this_cpu_write(brbe_guest_notify, notify);
+	barrier();
+}
+
+/**
+ * brbe_guest_put() - undo brbe_guest_load()
+ */
+static inline void brbe_guest_put(void)
+{
+	__this_cpu_write(brbe_guest_notify, NULL);
+
+	/* An interrupt can begin to record the guest up to here, but no later. */
+	barrier();
+	if (unlikely(brbe_state() == BRBE_STATE_GUEST))
+		__brbe_guest_put();
 }
 
 #endif /* __ASM_BRBE_H */

@@ -11,24 +11,13 @@
 struct kvm_vcpu;
 
 /**
- * enum kvm_brbe_state - what a vCPU has to do with its CPU's buffer
- * @KVM_BRBE_APART: nothing; the vCPU is not loaded, or perf is not recording
- * @KVM_BRBE_WATCHED: perf owns the buffer, and knows that the vCPU is loaded
- * @KVM_BRBE_OWNED: the vCPU's registers and records are in the hardware
- */
-enum kvm_brbe_state {
-	KVM_BRBE_APART,
-	KVM_BRBE_WATCHED,
-	KVM_BRBE_OWNED,
-};
-
-/**
- * struct kvm_brbe - a vCPU's branch record buffer
- * @state: where it is
+ * struct kvm_brbe - what a vCPU has to do with the branch record buffer
+ * @nvhe_brbcr: without VHE, the BRBCR_EL1 that the guest is entered with; zero
+ *	if the host's will do
+ * @nvhe_untrap: without VHE, the guest is entered with access to the buffer
  * @saved_on_cpu: the CPU from which the records and @inj were saved, or -1 if
  *	they have been changed since
- * @pc_when_taken: where the guest was when it last took the buffer
- * @nvhe_brbcr: without VHE, the BRBCR_EL1 that the guest is entered with
+ * @pc_when_borrowed: where the guest was when it last borrowed the buffer
  * @brbcr: BRBCR_EL1. Writes trap, so this is never out of date.
  * @brbfcr: BRBFCR_EL1. Writes trap, but the hardware may also set PAUSED. It is
  *	set here only if the guest itself has paused or frozen the buffer.
@@ -38,10 +27,10 @@ enum kvm_brbe_state {
  * @records: the records, newest first
  */
 struct kvm_brbe {
-	enum kvm_brbe_state state;
-	int saved_on_cpu;
-	u64 pc_when_taken;
 	u64 nvhe_brbcr;
+	bool nvhe_untrap;
+	int saved_on_cpu;
+	u64 pc_when_borrowed;
 	u64 brbcr;
 	u64 brbfcr;
 	u64 brbts;
@@ -74,17 +63,19 @@ static __always_inline void __kvm_brbe_untrap(const struct kvm_brbe *brbe)
 }
 
 #ifdef CONFIG_KVM_ARM_BRBE
-void kvm_brbe_settle_freeze(struct kvm_vcpu *vcpu);
+void kvm_brbe_request_sync(void);
 void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu);
+void kvm_brbe_settle_freeze(struct kvm_vcpu *vcpu);
 #else
-static inline void kvm_brbe_settle_freeze(struct kvm_vcpu *vcpu) { }
+static inline void kvm_brbe_request_sync(void) { }
 static inline void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu) { }
+static inline void kvm_brbe_settle_freeze(struct kvm_vcpu *vcpu) { }
 #endif
 
 /* Only for callers that have checked CONFIG_KVM_ARM_BRBE */
+void kvm_brbe_sync(struct kvm_vcpu *vcpu);
 void kvm_brbe_reset(struct kvm_vcpu *vcpu);
 void kvm_brbe_activate(struct kvm_vcpu *vcpu);
-void kvm_brbe_sync(struct kvm_vcpu *vcpu);
-void kvm_brbe_put(struct kvm_vcpu *vcpu);
+void kvm_brbe_return(struct kvm_vcpu *vcpu);
 
 #endif /* __ARM64_KVM_BRBE_H__ */

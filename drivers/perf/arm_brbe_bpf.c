@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The branches that led up to a BPF program, for bpf_get_branch_snapshot().
+ */
+
+#include <linux/init.h>
+#include <linux/static_call.h>
+
+#include "arm_brbe_internal.h"
+
+/* Leave a seam for the kernel branches that ran while the buffer was stopped. */
+static __always_inline void brbe_mark_gap(void)
+{
+	const struct branch_records *cpu = raw_cpu_ptr(brbe_cpus);
+
+	if (!(read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED))
+		brbe_add_seam(cpu, brbe_filter_user_part(cpu->filter), 0);
+}
+
+DEFINE_PER_CPU(bool, brbe_traced);
+
+/* Whether brbe_kprobe_enter() has stopped this CPU's buffer */
+static DEFINE_PER_CPU(bool, brbe_in_kprobe);
+
+static __always_inline bool brbe_is_sampled(const struct perf_event *event)
+{
+	const struct perf_event *output = event->parent ?: event;
+
+	return event->attr.sample_period &&
+	       (rcu_access_pointer(output->rb) || READ_ONCE(event->prog));
+}
+
+/*
+ * A tracer is an event that has the kernel recorded, though it has no part in
+ * any sample that goes anywhere: it is there for BPF snapshots. A ring buffer
+ * may come at any time, so the answer is only a hint.
+ */
+void noinstr brbe_look_for_tracer(const struct branch_records *cpu)
+{
+	unsigned long counters = cpu->cpuc->branch_mask[0];
+	bool found = false;
+
+	for (; counters; counters &= counters - 1) {
+		const struct perf_event *event = cpu->cpuc->events[__ffs(counters)];
+
+		/* A kprobe may have hit while the event is being removed. */
+		if (event &&
+		    (event->hw.branch_reg.config & (BRBE_KERNEL | BRBE_GUEST)) == BRBE_KERNEL)
+			found |= !brbe_is_sampled(event) && !brbe_is_sampled(event->group_leader);
+	}
+
+	raw_cpu_write(brbe_traced, found);
+}
+
+void noinstr __brbe_kprobe_enter(void)
+{
+	raw_cpu_write(brbe_in_kprobe, true);
+}
+
+void noinstr __brbe_kprobe_exit(u64 brbcr)
+{
+	brbe_look_for_tracer(raw_cpu_ptr(brbe_cpus));
+	raw_cpu_write(brbe_in_kprobe, false);
+	brbe_mark_gap();
+	write_sysreg_s(brbcr, SYS_BRBCR_EL1);
+	isb();
+}
+
+/*
+ * Whether the records lead up to here. A frozen buffer leads to an overflow,
+ * which is what its handler wants, and nobody else. The handler begins by
+ * clearing the overflow flags, but so does the removal of an event.
+ */
+static bool brbe_is_current(const struct branch_records *cpu, u64 brbcr, u64 brbfcr)
+{
+	if (cpu->sampled)
+		return true;
+
+	if (cpu->task != current)
+		return false;
+
+	if ((brbfcr & BRBFCR_EL1_PAUSED) &&
+	    (brbe_overflow_pending() || cpu->cpuc->branch_changed))
+		return false;
+
+	/* With no level enabled, the buffer may not have been set up yet. */
+	return (brbcr & BRBCR_ELx_ENABLES) || raw_cpu_read(brbe_in_kprobe);
+}
+
+/*
+ * A probe may be anywhere, in this driver too. So this changes none of the
+ * driver's state, and leaves the controls as it found them.
+ */
+static noinline unsigned int brbe_snapshot_stopped(struct perf_branch_entry *entries,
+						   unsigned int cnt, u64 brbcr)
+{
+	struct branch_records *cpu = raw_cpu_ptr(brbe_cpus);
+	u64 brbfcr = read_sysreg_s(SYS_BRBFCR_EL1);
+	struct brbe_query query = {
+		.filter		= cpu->filter,
+		.max		= cnt,
+		.sample_type	= PERF_SAMPLE_BRANCH_TYPE_SAVE |
+				  PERF_SAMPLE_BRANCH_PRIV_SAVE,
+	};
+	unsigned int nr;
+
+	if (cpu->snapshot_busy || !brbe_is_current(cpu, brbcr, brbfcr))
+		return 0;
+
+	cpu->snapshot_busy = true;
+	cpu->snapshot.nr = brbe_read_banks(cpu->snapshot.records, cpu->size, brbfcr);
+	write_sysreg_s(brbfcr, SYS_BRBFCR_EL1);
+	nr = brbe_build_stack(entries, &query, &cpu->snapshot, NULL);
+	cpu->snapshot_busy = false;
+
+	return nr;
+}
+
+/* Each branch taken before the ISB costs the caller one of its records. */
+static notrace int brbe_snapshot(struct perf_branch_entry *entries,
+				 unsigned int cnt)
+{
+	unsigned long daif = brbe_mask_nmi();
+	unsigned int nr = 0;
+
+	if (likely(brbe_state() == BRBE_STATE_HOST)) {
+		u64 brbcr = read_sysreg_s(SYS_BRBCR_EL1);
+
+		write_sysreg_s(brbcr & ~BRBCR_ELx_ENABLES, SYS_BRBCR_EL1);
+		isb();
+
+		nr = brbe_snapshot_stopped(entries, cnt, brbcr);
+
+		if (brbcr & BRBCR_ELx_ExBRE)
+			brbe_mark_gap();
+		write_sysreg_s(brbcr, SYS_BRBCR_EL1);
+		isb();
+	}
+
+	brbe_unmask_nmi(daif);
+	return nr;
+}
+
+static int __init brbe_snapshot_init(void)
+{
+	static_call_update(perf_snapshot_branch_stack, brbe_snapshot);
+	return 0;
+}
+device_initcall(brbe_snapshot_init);

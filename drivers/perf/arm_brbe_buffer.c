@@ -1,0 +1,416 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The state machine of a CPU's branch record buffer. No other file changes who
+ * has it.
+ *
+ * State  What holds                               What leaves it
+ * -----  ---------------------------------------  ------------------------------
+ * OFF    Nothing is recorded.                     An event is scheduled: HOST.
+ *                                                 If it wants a guest, and one
+ *                                                 is loaded: GUEST.
+ *                                                 A vCPU borrows it: LENT.
+ *
+ * HOST   It records host_filter. Its records are  No event wants the host, or
+ *        an unbroken run of one task's branches,  the task is switched out: OFF.
+ *        but for seams and a freeze at the end.   As from OFF otherwise, after
+ *                                                 the task's history is saved.
+ *
+ * GUEST  It records guest_filter, and holds the   The guest is put, or no event
+ *        same kind of run of the loaded guest.    wants it: HOST or OFF.
+ *                                                 The vCPU borrows it: LENT.
+ *
+ * LENT   The hardware is the vCPU's. The driver   The vCPU returns it: whatever
+ *        only tells it of each overflow.          the events want.
+ *
+ * To stop the buffer is to prohibit recording, and to start it is to allow that
+ * again. Neither changes its state. That is better than to set PAUSED: it makes
+ * injection legal, no freeze can race with it, and PAUSED means only "frozen".
+ * To restart it is to stop it, empty it and start it. To read it is to copy its
+ * records, and to save them is to add that copy to the task's history.
+ *
+ * The buffer is left running when the PMU is stopped. These functions run under
+ * the brbe guard, or in the overflow handler.
+ */
+
+#include <linux/irq_work.h>
+#include <linux/sched.h>
+
+#include <asm/virt.h>
+
+#include "arm_brbe_internal.h"
+
+DEFINE_PER_CPU(enum brbe_state, brbe_cpu_state);
+DEFINE_STATIC_KEY_FALSE(brbe_in_use);
+struct branch_records __percpu *brbe_cpus __read_mostly;
+
+static void brbe_set_state(struct branch_records *cpu, enum brbe_state state, u32 filter)
+{
+	raw_cpu_write(brbe_cpu_state, state);
+	cpu->filter = filter;
+	cpu->cpuc->branch_active = state != BRBE_STATE_OFF;
+}
+
+static bool brbe_records_host(const struct branch_records *cpu, u32 level)
+{
+	return (cpu->filter & (BRBE_GUEST | level)) == level;
+}
+
+/* Under VHE the name BRBCR_EL1 reaches BRBCR_EL2. */
+static inline void brbe_disable_host(void)
+{
+	write_sysreg_s(has_vhe() ? BRBCR_ELx_NEUTRAL : BRBCR_EL1_IDLE, SYS_BRBCR_EL1);
+}
+
+/* Without VHE, it is the hypervisor that puts a guest's enables in place. */
+static inline void brbe_set_guest_brbcr(u64 brbcr)
+{
+	if (has_vhe())
+		write_sysreg_s(brbcr, SYS_BRBCR_EL12);
+}
+
+/* Unless the kernel is being recorded, to be in it has stopped the buffer. */
+static inline void brbe_stop(const struct branch_records *cpu)
+{
+	if (brbe_records_host(cpu, BRBE_KERNEL)) {
+		brbe_disable_host();
+		isb();
+	}
+}
+
+static inline void brbe_start(const struct branch_records *cpu, bool frozen)
+{
+	u64 brbcr = brbe_filter_brbcr(cpu->filter);
+
+	write_sysreg_s(brbe_filter_brbfcr(cpu->filter) | (frozen ? BRBFCR_EL1_PAUSED : 0),
+		       SYS_BRBFCR_EL1);
+
+	if (unlikely(cpu->filter & BRBE_GUEST))
+		brbe_set_guest_brbcr(brbcr);
+	else
+		write_sysreg_s(brbcr, SYS_BRBCR_EL1);
+
+	isb();
+}
+
+static bool brbe_is_frozen(void)
+{
+	return read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED;
+}
+
+/* Start a stopped buffer with none of its records. */
+static void brbe_start_empty(struct branch_records *cpu)
+{
+	brbe_invalidate();
+
+	if (cpu->history_filter && !(cpu->filter & BRBE_GUEST)) {
+		isb();
+		brbe_add_seam(cpu, cpu->history_filter, BRBE_SEAM_HISTORY);
+		cpu->history_filter = 0;
+	}
+
+	cpu->task = current;
+	cpu->token = NULL;
+	brbe_start(cpu, false);
+}
+
+/* Start a stopped buffer with its records, and with its freeze if any. */
+static void brbe_start_again(struct branch_records *cpu, u32 filter, bool frozen)
+{
+	u32 unbroken = cpu->filter;
+
+	/* A frozen buffer takes no more records, so no gap can be hidden. */
+	if (brbe_records_host(cpu, BRBE_KERNEL) && !frozen)
+		unbroken = brbe_filter_user_part(unbroken);
+
+	if (!brbe_filter_covers(unbroken, filter))
+		brbe_add_seam(cpu, unbroken, 0);
+
+	cpu->filter = filter;
+	brbe_start(cpu, frozen);
+}
+
+/**
+ * brbe_buffer_restart() - forget every record, and with them the task's history
+ * @cpu: this CPU's buffer, which is recording
+ */
+void brbe_buffer_restart(struct branch_records *cpu)
+{
+	brbe_stop(cpu);
+	brbe_start_empty(cpu);
+}
+
+/* Leaves the buffer stopped. */
+static inline void brbe_read(struct branch_records *cpu)
+{
+	u64 brbfcr;
+
+	brbe_stop(cpu);
+	brbfcr = read_sysreg_s(SYS_BRBFCR_EL1);
+	cpu->copy.frozen = brbfcr & BRBFCR_EL1_PAUSED;
+	cpu->copy.nr = brbe_read_banks(cpu->copy.records, cpu->size, brbfcr);
+}
+
+/* Go to OFF, and save in @task_ctx, if any, what can be joined to later. */
+static void brbe_turn_off(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx)
+{
+	if (task_ctx && cpu->injects && brbe_records_host(cpu, BRBE_USER)) {
+		brbe_read(cpu);
+		if (!cpu->copy.frozen) {
+			brbe_history_add(&task_ctx->history, &cpu->copy, cpu->filter);
+			cpu->history_filter = task_ctx->history.filter;
+		}
+	}
+
+	brbe_disable_host();
+	if (brbe_records_host(cpu, BRBE_KERNEL))
+		isb();
+	if (cpu->filter & BRBE_GUEST)
+		brbe_set_guest_brbcr(BRBCR_EL1_IDLE);
+
+	brbe_set_state(cpu, BRBE_STATE_OFF, 0);
+}
+
+/*
+ * No user-space branch of the host runs while a guest is loaded, so the current
+ * task's history can be joined to what is recorded after it.
+ */
+static void brbe_make_way_for_guest(struct branch_records *cpu)
+{
+	struct arm_pmu_task_ctx *task_ctx = NULL;
+	int idx;
+
+	for_each_set_bit(idx, cpu->cpuc->branch_mask, ARMPMU_MAX_HWEVENTS)
+		task_ctx = cpu->cpuc->events[idx]->pmu_ctx->task_ctx_data ?: task_ctx;
+
+	brbe_turn_off(cpu, task_ctx);
+}
+
+/**
+ * brbe_buffer_reset() - bring up a buffer whose registers are unknown
+ * @cpu: this CPU's buffer
+ */
+void brbe_buffer_reset(struct branch_records *cpu)
+{
+	brbe_disable_host();
+	brbe_set_guest_brbcr(BRBCR_EL1_IDLE);
+	isb();
+
+	cpu->token = NULL;
+	if (cpu->filter)
+		brbe_start_empty(cpu);
+}
+
+/**
+ * brbe_buffer_follow() - go to the state that the scheduled events want
+ * @cpu: this CPU's buffer
+ */
+void brbe_buffer_follow(struct branch_records *cpu)
+{
+	enum brbe_state state = cpu->host_filter ? BRBE_STATE_HOST : BRBE_STATE_OFF;
+	u32 filter = cpu->host_filter;
+
+	if (brbe_state() == BRBE_STATE_LENT)
+		return;
+
+	if (cpu->guest_filter && raw_cpu_read(brbe_guest_notify)) {
+		state = BRBE_STATE_GUEST;
+		filter = cpu->guest_filter;
+	}
+
+	if (cpu->filter && state == BRBE_STATE_GUEST && brbe_state() != state)
+		brbe_make_way_for_guest(cpu);
+	else if (cpu->filter && brbe_state() != state)
+		brbe_turn_off(cpu, NULL);
+
+	if (state == BRBE_STATE_OFF) {
+		/* The task may now run in user space unrecorded. */
+		cpu->history_filter = 0;
+	} else if (!cpu->filter) {
+		brbe_set_state(cpu, state, filter);
+		brbe_start_empty(cpu);
+	} else if (filter != cpu->filter) {
+		brbe_stop(cpu);
+		brbe_start_again(cpu, filter, brbe_is_frozen());
+	}
+}
+
+static unsigned long brbe_switches(const struct task_struct *task)
+{
+	return task->nvcsw + task->nivcsw;
+}
+
+/**
+ * brbe_buffer_switch_out() - save a task's records, and turn the buffer off
+ * @cpu: this CPU's buffer
+ * @task_ctx: the task's context, or NULL
+ * @task: the task
+ */
+void brbe_buffer_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
+			    const struct task_struct *task)
+{
+	if (cpu->filter)
+		brbe_turn_off(cpu, task_ctx);
+
+	if (task_ctx && cpu->history_filter) {
+		task_ctx->task = task;
+		task_ctx->switches = brbe_switches(task);
+	}
+	cpu->history_filter = 0;
+}
+
+/**
+ * brbe_buffer_switch_in() - start the buffer for a task, after its history
+ * @cpu: this CPU's buffer
+ * @task_ctx: the task's context, or NULL
+ * @task: the task
+ *
+ * The buffer may have been started since the last task was switched out. It
+ * starts empty for each task: no stack holds two tasks' addresses.
+ */
+void brbe_buffer_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
+			   const struct task_struct *task)
+{
+	if (cpu->filter)
+		brbe_turn_off(cpu, NULL);
+
+	/* The task may have run where there was no call to here. */
+	if (task_ctx && task_ctx->task == task && task_ctx->switches == brbe_switches(task))
+		cpu->history_filter = task_ctx->history.filter;
+
+	brbe_buffer_follow(cpu);
+}
+
+/**
+ * brbe_buffer_read() - fill in the copy of the buffer, for the overflow handler
+ * @cpu: this CPU's buffer, which is recording
+ *
+ * It is read once for all the events that overflowed together, and stays stopped
+ * until brbe_buffer_resume().
+ */
+void brbe_buffer_read(struct branch_records *cpu)
+{
+	if (!cpu->sampled) {
+		cpu->sampled = true;
+		brbe_read(cpu);
+	}
+}
+
+/**
+ * brbe_buffer_resume() - see struct arm_pmu_branch_ops
+ * @cpuc: this CPU's events
+ *
+ * Branches have run since a freeze, so nothing can be added to frozen records.
+ * They are still of use to an overflow that has yet to be handled, but that
+ * never happens if its event is stopped first. Whoever cleared an overflow flag
+ * followed that with an ISB, which has made its freeze visible.
+ */
+void brbe_buffer_resume(struct pmu_hw_events *cpuc)
+{
+	struct branch_records *cpu = cpuc->branch_records;
+
+	if (cpu->sampled) {
+		if (cpu->copy.frozen)
+			brbe_start_empty(cpu);
+		else
+			brbe_start_again(cpu, cpu->filter, false);
+
+		cpu->sampled = false;
+	} else if (!cpu->filter) {
+		if (brbe_state() == BRBE_STATE_LENT)
+			brbe_notify_guest();
+	} else if (brbe_is_frozen() && !brbe_overflow_pending()) {
+		guard(brbe)();
+
+		brbe_buffer_restart(cpu);
+	}
+}
+
+/**
+ * brbe_buffer_lend() - go to LENT
+ * @cpu: this CPU's buffer
+ * @token: the borrower's
+ *
+ * Return: true if the buffer is as that borrower last returned it.
+ */
+bool brbe_buffer_lend(struct branch_records *cpu, const void *token)
+{
+	if (cpu->filter)
+		brbe_make_way_for_guest(cpu);
+
+	brbe_set_state(cpu, BRBE_STATE_LENT, 0);
+	return cpu->token == token;
+}
+
+/**
+ * brbe_buffer_take_back() - leave LENT
+ * @cpu: this CPU's buffer
+ * @token: the borrower's
+ */
+void brbe_buffer_take_back(struct branch_records *cpu, const void *token)
+{
+	brbe_set_guest_brbcr(BRBCR_EL1_IDLE);
+	cpu->token = token;
+	brbe_set_state(cpu, BRBE_STATE_OFF, 0);
+	brbe_buffer_follow(cpu);
+}
+
+/**
+ * brbe_user_pc_moved() - forget the current task's user-space branches
+ *
+ * The task will go on in user space at an address that no branch led to, so its
+ * earlier records must never be joined to its later ones.
+ */
+void brbe_user_pc_moved(void)
+{
+	struct branch_records *cpu;
+
+	guard(brbe)();
+
+	if (brbe_state() != BRBE_STATE_HOST)
+		return;
+
+	cpu = raw_cpu_ptr(brbe_cpus);
+	if (cpu->filter & BRBE_USER)
+		brbe_buffer_restart(cpu);
+}
+
+static __always_inline bool brbe_kernel_is_recorded(void)
+{
+	return brbe_state() == BRBE_STATE_HOST &&
+	       (read_sysreg_s(SYS_BRBCR_EL1) & BRBCR_ELx_ExBRE);
+}
+
+static void brbe_sdei_done(struct irq_work *work)
+{
+	if (brbe_state() == BRBE_STATE_HOST)
+		brbe_buffer_resume(this_cpu_ptr(brbe_cpus)->cpuc);
+}
+
+static DEFINE_PER_CPU(struct irq_work, brbe_sdei_work) = IRQ_WORK_INIT_HARD(brbe_sdei_done);
+
+/**
+ * brbe_sdei_enter() - keep an SDEI handler apart from the code it interrupted
+ *
+ * Neither the way in through firmware nor the way back is recorded, and no code
+ * of ours runs after the way back. So leave the buffer empty and frozen. This
+ * cannot be masked, but the driver expects a freeze wherever it is recorded.
+ */
+void noinstr brbe_sdei_enter(void)
+{
+	if (!brbe_kernel_is_recorded())
+		return;
+
+	sysreg_clear_set_s(SYS_BRBFCR_EL1, 0, BRBFCR_EL1_PAUSED);
+	isb();
+	brbe_invalidate();
+	isb();
+}
+
+/**
+ * brbe_sdei_exit() - have the buffer restarted once interrupts are unmasked
+ */
+void brbe_sdei_exit(void)
+{
+	if (brbe_kernel_is_recorded())
+		irq_work_queue(this_cpu_ptr(&brbe_sdei_work));
+}

@@ -1,0 +1,280 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What the files of the BRBE driver share.
+ */
+#ifndef __ARM_BRBE_INTERNAL_H
+#define __ARM_BRBE_INTERNAL_H
+
+#include <linux/bitfield.h>
+#include <linux/cleanup.h>
+#include <linux/perf/arm_pmu.h>
+#include <linux/perf/arm_pmuv3.h>
+
+#include <asm/brbe.h>
+
+/* What is __always_inline here is called from noinstr code, or before a snapshot. */
+
+/* arm_brbe_hw.c: access to the hardware */
+
+unsigned int brbe_cpu_size(void);
+bool brbe_check_injection(struct brbe_record *room, unsigned int size);
+
+/* arm_brbe_records.c: filtering, decoding and merging, without the hardware */
+
+/*
+ * A filter says which branches an event wants, or which the hardware records:
+ * those of any of its classes at any of its levels. The union of two filters
+ * is their bitwise OR. Each group of bits is in the order of the registers.
+ */
+#define BRBE_DIRECT	BIT(0)
+#define BRBE_INDIRECT	BIT(1)
+#define BRBE_RTN	BIT(2)
+#define BRBE_INDCALL	BIT(3)
+#define BRBE_DIRCALL	BIT(4)
+#define BRBE_CONDDIR	BIT(5)
+#define BRBE_BRANCHES	GENMASK(5, 0)
+#define BRBE_ERET	BIT(6)
+#define BRBE_EXCEPTION	BIT(7)
+#define BRBE_TRANSITIONS	(BRBE_ERET | BRBE_EXCEPTION)
+
+#define BRBE_USER	BIT(8)
+#define BRBE_KERNEL	BIT(9)
+#define BRBE_LEVELS	(BRBE_USER | BRBE_KERNEL)
+/* The levels are those of a KVM guest, and not the host's. */
+#define BRBE_GUEST	BIT(10)
+
+static inline bool brbe_filter_covers(u32 filter, u32 wanted)
+{
+	return !(wanted & ~filter);
+}
+
+/* The part of @filter that loses nothing while the kernel goes unrecorded. */
+static __always_inline u32 brbe_filter_user_part(u32 filter)
+{
+	return filter & (BRBE_BRANCHES | BRBE_USER | BRBE_GUEST);
+}
+
+/* The BRBCR_ELx that records @filter, for the level at which the kernel runs. */
+static inline u64 brbe_filter_brbcr(u32 filter)
+{
+	return FIELD_PREP(BRBCR_ELx_ENABLES, FIELD_GET(BRBE_LEVELS, filter)) |
+	       FIELD_PREP(BRBCR_ELx_ERTN | BRBCR_ELx_EXCEPTION,
+			  FIELD_GET(BRBE_TRANSITIONS, filter)) |
+	       BRBCR_EL1_IDLE;
+}
+
+/* The BRBFCR_EL1 that records @filter, not frozen and at the first bank. */
+static inline u64 brbe_filter_brbfcr(u32 filter)
+{
+	return (filter & BRBE_BRANCHES) << BRBFCR_EL1_DIRECT_SHIFT;
+}
+
+/*
+ * A seam is a record that the driver injects where the run of records is
+ * unbroken for some events only. It carries the filter that missed nothing
+ * there; for an event that wants more, the stack ends at the seam.
+ *
+ * A seam that has BRBE_SEAM_HISTORY is the first record of a time slice, and
+ * says that the task's history comes before it. If the buffer wraps, or is
+ * emptied by the driver or by the hardware itself, that seam goes too. This is
+ * the only way in which history is ever joined to newer records.
+ *
+ * Every field of a seam has an ordinary value, in any revision of the
+ * architecture. But the hardware makes no such record: it is an exception whose
+ * target is not an entry of a vector table, as those are 128 bytes apart.
+ */
+#define BRBE_SEAM_INFO							\
+	(BRBINFx_EL1_CCU |						\
+	 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, TYPE, TRAP) |			\
+	 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, EL, EL1) |			\
+	 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, VALID, FULL))
+#define BRBE_SEAM_TARGET	BIT(6)
+#define BRBE_SEAM_HISTORY	BIT(15)
+#define BRBE_SEAM_FILTER	GENMASK(31, 16)
+
+static __always_inline struct brbe_record brbe_seam(u32 filter, u64 flags)
+{
+	return (struct brbe_record) {
+		.info	= BRBE_SEAM_INFO,
+		.source	= FIELD_PREP(BRBE_SEAM_FILTER, filter) | flags,
+		.target	= BRBE_SEAM_TARGET,
+	};
+}
+
+/**
+ * struct brbe_copy - a copy of the buffer
+ * @nr: the number of valid records
+ * @frozen: an overflow had frozen the buffer
+ * @records: the records, newest first
+ */
+struct brbe_copy {
+	unsigned int nr;
+	bool frozen;
+	struct brbe_record records[BRBE_MAX_RECORDS];
+};
+
+/**
+ * struct brbe_history - a task's records from earlier time slices
+ * @filter: the user-space branches that were being recorded at the newest end;
+ *	zero if there is no history
+ * @head: the index of the newest record
+ * @nr: the number of valid records
+ * @ring: the records, which get older from @head up and wrap around
+ */
+struct brbe_history {
+	u32 filter;
+	u16 head;
+	u16 nr;
+	struct brbe_record ring[BRBE_MAX_RECORDS];
+};
+
+/**
+ * struct brbe_query - what goes into a branch stack
+ * @filter: which branches
+ * @max: how many at most
+ * @sample_type: which of their fields, as PERF_SAMPLE_BRANCH_* flags
+ */
+struct brbe_query {
+	u32 filter;
+	u32 max;
+	u64 sample_type;
+};
+
+int brbe_attr_filter(const struct perf_event_attr *attr, bool kernel_is_hyp);
+void brbe_history_add(struct brbe_history *history, const struct brbe_copy *copy,
+		      u32 filter);
+unsigned int brbe_build_stack(struct perf_branch_entry *entries,
+			      const struct brbe_query *query,
+			      const struct brbe_copy *copy,
+			      const struct brbe_history *history);
+
+/* arm_brbe_buffer.c: the state machine */
+
+/**
+ * struct branch_records - one CPU's buffer
+ * @size: how many records it holds; zero if the CPU has none to use
+ * @injects: it can be relied on to keep an injected record
+ * @cpuc: the events of this CPU
+ * @host_filter: the union of the scheduled events that want the host's branches
+ * @guest_filter: the union of those that want a guest's
+ * @filter: what it is recording for those events; zero if nothing
+ * @history_filter: while it does not record the host, the filter of the current
+ *	task's history if that lacks none of the task's user-space branches
+ * @task: the task for which it was last emptied, for comparison only
+ * @token: the last borrower's, while nothing has been recorded since
+ * @sampled: the overflow handler has stopped it and filled @copy
+ * @copy: its records, when last read
+ * @stack: the branch stack of the sample that is being written
+ * @snapshot_busy: a BPF snapshot, which may itself hit a probe, is being taken
+ * @snapshot: that snapshot's own copy, as it may interrupt the driver
+ *
+ * Only the state machine writes the members from @filter to @copy.
+ */
+struct branch_records {
+	unsigned int size;
+	bool injects;
+	struct pmu_hw_events *cpuc;
+	u32 host_filter;
+	u32 guest_filter;
+
+	u32 filter;
+	u32 history_filter;
+	const struct task_struct *task;
+	const void *token;
+	bool sampled;
+	struct brbe_copy copy;
+
+	struct perf_branch_stack *stack;
+	bool snapshot_busy;
+	struct brbe_copy snapshot;
+};
+
+/**
+ * struct arm_pmu_task_ctx - what a task takes with it from a CPU
+ * @task: the task, for comparison only. When perf swaps two cloned contexts of
+ *	which just one has this, it may go to the other task.
+ * @switches: how many context switches the task had been through by then
+ * @history: its records
+ */
+struct arm_pmu_task_ctx {
+	const struct task_struct *task;
+	unsigned long switches;
+	struct brbe_history history;
+};
+
+extern struct branch_records __percpu *brbe_cpus;
+
+static __always_inline unsigned long brbe_mask_nmi(void)
+{
+	unsigned long daif = read_sysreg(daif);
+
+	write_sysreg(daif | PSR_I_BIT | PSR_F_BIT, daif);
+	barrier();
+	return daif;
+}
+
+static inline void brbe_unmask_nmi(unsigned long daif)
+{
+	barrier();
+	write_sysreg(daif, daif);
+}
+
+/*
+ * The overflow handler may be a pseudo-NMI, which can still arrive just after
+ * the PMU is stopped. Whatever else uses the buffer holds this guard. Unlike
+ * local_daif_restore() it leaves the mask exactly as it was, even in an NMI.
+ */
+DEFINE_LOCK_GUARD_0(brbe, _T->daif = brbe_mask_nmi(),
+		    brbe_unmask_nmi(_T->daif), unsigned long daif)
+
+void brbe_buffer_reset(struct branch_records *cpu);
+void brbe_buffer_follow(struct branch_records *cpu);
+void brbe_buffer_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
+			    const struct task_struct *task);
+void brbe_buffer_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
+			   const struct task_struct *task);
+void brbe_buffer_read(struct branch_records *cpu);
+void brbe_buffer_resume(struct pmu_hw_events *cpuc);
+void brbe_buffer_restart(struct branch_records *cpu);
+bool brbe_buffer_lend(struct branch_records *cpu, const void *token);
+void brbe_buffer_take_back(struct branch_records *cpu, const void *token);
+
+/* Mark a gap in a stopped buffer, or else lose all that came before it. */
+static __always_inline void brbe_add_seam(const struct branch_records *cpu,
+					  u32 filter, u64 flags)
+{
+	struct brbe_record seam = brbe_seam(filter, flags);
+
+	if (likely(cpu->injects))
+		brbe_inject(&seam);
+	else
+		brbe_invalidate();
+}
+
+/* Without the ISB, the flags could be read from before a freeze that was seen. */
+static inline bool brbe_overflow_pending(void)
+{
+	isb();
+	return read_pmovsclr() & ARMV8_PMU_OVERFLOWED_MASK;
+}
+
+static inline u32 brbe_event_filter(const struct perf_event *event)
+{
+	return event->hw.branch_reg.config;
+}
+
+/* arm_brbe_guest.c: guests */
+
+static inline void brbe_notify_guest(void)
+{
+	brbe_notify_t notify = raw_cpu_read(brbe_guest_notify);
+
+	if (notify)
+		notify();
+}
+
+/* arm_brbe_bpf.c: snapshots */
+
+void brbe_look_for_tracer(const struct branch_records *cpu);
+
+#endif /* __ARM_BRBE_INTERNAL_H */

@@ -1,0 +1,473 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Filtering, decoding and merging branch records. Every function here depends on
+ * its arguments alone.
+ */
+
+#include <linux/minmax.h>
+#include <linux/string.h>
+
+#include "arm_brbe_internal.h"
+
+#define BRBE_SAMPLE_SUPPORTED						\
+	(PERF_SAMPLE_BRANCH_PLM_ALL | PERF_SAMPLE_BRANCH_ANY |		\
+	 PERF_SAMPLE_BRANCH_ANY_CALL | PERF_SAMPLE_BRANCH_ANY_RETURN |	\
+	 PERF_SAMPLE_BRANCH_IND_CALL | PERF_SAMPLE_BRANCH_IND_JUMP |	\
+	 PERF_SAMPLE_BRANCH_CALL | PERF_SAMPLE_BRANCH_COND |		\
+	 PERF_SAMPLE_BRANCH_NO_FLAGS | PERF_SAMPLE_BRANCH_NO_CYCLES |	\
+	 PERF_SAMPLE_BRANCH_TYPE_SAVE | PERF_SAMPLE_BRANCH_PRIV_SAVE |	\
+	 PERF_SAMPLE_BRANCH_HW_INDEX)
+
+static u32 brbe_sample_classes(u64 sample_type)
+{
+	u32 classes = 0;
+
+	if (sample_type & PERF_SAMPLE_BRANCH_ANY)
+		classes |= BRBE_BRANCHES | BRBE_TRANSITIONS;
+	if (sample_type & PERF_SAMPLE_BRANCH_ANY_CALL)
+		classes |= BRBE_DIRCALL | BRBE_INDCALL | BRBE_EXCEPTION;
+	if (sample_type & PERF_SAMPLE_BRANCH_ANY_RETURN)
+		classes |= BRBE_RTN | BRBE_ERET;
+	if (sample_type & PERF_SAMPLE_BRANCH_IND_CALL)
+		classes |= BRBE_INDCALL;
+	if (sample_type & PERF_SAMPLE_BRANCH_IND_JUMP)
+		classes |= BRBE_INDIRECT;
+	if (sample_type & PERF_SAMPLE_BRANCH_CALL)
+		classes |= BRBE_DIRCALL;
+	if (sample_type & PERF_SAMPLE_BRANCH_COND)
+		classes |= BRBE_CONDDIR;
+
+	return classes;
+}
+
+/**
+ * brbe_attr_filter() - find which branches an event wants
+ * @attr: the event's attributes
+ * @kernel_is_hyp: the kernel runs at EL2, and so is the hypervisor too. No
+ *	other hypervisor is ever recorded.
+ *
+ * Return: the filter, which is zero if none of the event's levels can be
+ * recorded, or -EOPNOTSUPP.
+ */
+int brbe_attr_filter(const struct perf_event_attr *attr, bool kernel_is_hyp)
+{
+	u64 sample_type = attr->branch_sample_type;
+	u32 filter = brbe_sample_classes(sample_type);
+
+	if (!filter || (sample_type & ~BRBE_SAMPLE_SUPPORTED))
+		return -EOPNOTSUPP;
+
+	if (attr->exclude_host) {
+		if (attr->exclude_guest)
+			return 0;
+		filter |= BRBE_GUEST;
+	} else if (kernel_is_hyp && (sample_type & PERF_SAMPLE_BRANCH_HV)) {
+		filter |= BRBE_KERNEL;
+	}
+
+	if (sample_type & PERF_SAMPLE_BRANCH_KERNEL)
+		filter |= BRBE_KERNEL;
+	if (sample_type & PERF_SAMPLE_BRANCH_USER)
+		filter |= BRBE_USER;
+
+	if (filter & BRBE_KERNEL)
+		return filter;
+
+	/* Every exception and every return has one end in the kernel. */
+	return filter & BRBE_USER ? brbe_filter_user_part(filter) : 0;
+}
+
+static bool brbe_is_seam(const struct brbe_record *record)
+{
+	return record->target == BRBE_SEAM_TARGET &&
+	       !((record->info ^ BRBE_SEAM_INFO) & (BRBINFx_EL1_TYPE | BRBINFx_EL1_VALID));
+}
+
+static bool brbe_seam_covers(const struct brbe_record *seam, u32 wanted)
+{
+	return brbe_filter_covers(FIELD_GET(BRBE_SEAM_FILTER, seam->source),
+				  wanted);
+}
+
+static bool brbe_follows_history(const struct brbe_copy *copy)
+{
+	const struct brbe_record *oldest;
+
+	if (!copy->nr)
+		return false;
+
+	oldest = &copy->records[copy->nr - 1];
+	return brbe_is_seam(oldest) && (oldest->source & BRBE_SEAM_HISTORY);
+}
+
+/**
+ * brbe_history_add() - add a time slice's records to a task's history
+ * @history: the history, which is replaced unless @copy follows it
+ * @copy: the new records
+ * @filter: what was being recorded when @copy was taken
+ *
+ * Only the new records are copied.
+ */
+void brbe_history_add(struct brbe_history *history, const struct brbe_copy *copy,
+		      u32 filter)
+{
+	const struct brbe_record *records = copy->records;
+	unsigned int nr = copy->nr;
+	unsigned int head = 0, kept = 0, first;
+
+	filter = brbe_filter_user_part(filter);
+
+	if (brbe_follows_history(copy)) {
+		/* A seam that would stop nobody is not worth its slot. */
+		if (brbe_seam_covers(&records[nr - 1], filter))
+			nr--;
+		head = (history->head - nr) % BRBE_MAX_RECORDS;
+		kept = history->nr;
+	}
+
+	history->filter = filter;
+	history->head = head;
+	history->nr = min(nr + kept, BRBE_MAX_RECORDS);
+
+	first = min(nr, BRBE_MAX_RECORDS - head);
+	memcpy(&history->ring[head], records, first * sizeof(*records));
+	if (first < nr)
+		memcpy(history->ring, records + first,
+		       (nr - first) * sizeof(*records));
+}
+
+#define BRBE_TYPE(name, _class, _type, _new_type)			\
+	[BRBINFx_EL1_TYPE_##name] = {					\
+		.class = _class, .type = _type, .new_type = _new_type,	\
+	}
+#define BRBE_BRANCH_TYPE(name, type)					\
+	BRBE_TYPE(name, BRBE_##name, PERF_BR_##type, 0)
+#define BRBE_EXCEPTION_TYPE(name, type)					\
+	BRBE_TYPE(name, BRBE_EXCEPTION, PERF_BR_##type, 0)
+#define BRBE_EXTENDED_TYPE(name, new_type)				\
+	BRBE_TYPE(name, BRBE_EXCEPTION, PERF_BR_EXTEND_ABI, PERF_BR_##new_type)
+
+/* Each BRBINF<n>_EL1.TYPE. No event wants those that are left out. */
+static const struct brbe_type {
+	u16 class;
+	u8 type;
+	u8 new_type;
+} brbe_types[BIT(BRBINFx_EL1_TYPE_WIDTH)] = {
+	BRBE_BRANCH_TYPE(DIRECT,	UNCOND),
+	BRBE_BRANCH_TYPE(INDIRECT,	IND),
+	BRBE_BRANCH_TYPE(DIRCALL,	CALL),
+	BRBE_BRANCH_TYPE(INDCALL,	IND_CALL),
+	BRBE_BRANCH_TYPE(RTN,		RET),
+	BRBE_BRANCH_TYPE(ERET,		ERET),
+	BRBE_BRANCH_TYPE(CONDDIR,	COND),
+	BRBE_EXCEPTION_TYPE(CALL,	SYSCALL),
+	BRBE_EXCEPTION_TYPE(TRAP,	IRQ),
+	BRBE_EXCEPTION_TYPE(SERROR,	SERROR),
+	BRBE_EXCEPTION_TYPE(IRQ,	IRQ),
+	BRBE_EXCEPTION_TYPE(FIQ,	IRQ),
+	BRBE_EXTENDED_TYPE(ALIGNMENT,	NEW_FAULT_ALGN),
+	BRBE_EXTENDED_TYPE(INSN_FAULT,	NEW_FAULT_INST),
+	BRBE_EXTENDED_TYPE(DATA_FAULT,	NEW_FAULT_DATA),
+	BRBE_EXTENDED_TYPE(INSN_DEBUG,	ARM64_DEBUG_INST),
+	BRBE_EXTENDED_TYPE(DATA_DEBUG,	ARM64_DEBUG_DATA),
+	BRBE_EXTENDED_TYPE(DEBUG_HALT,	ARM64_DEBUG_HALT),
+	BRBE_EXTENDED_TYPE(DEBUG_EXIT,	ARM64_DEBUG_EXIT),
+};
+
+static const struct brbe_type *brbe_type(u64 info)
+{
+	return &brbe_types[SYS_FIELD_GET(BRBINFx_EL1, TYPE, info)];
+}
+
+/* One buffer never holds both EL1 and EL2: either of them is the kernel. */
+static u32 brbe_target_level(u64 info)
+{
+	switch (SYS_FIELD_GET(BRBINFx_EL1, EL, info)) {
+	case BRBINFx_EL1_EL_EL0:
+		return BRBE_USER;
+	case BRBINFx_EL1_EL_EL3:
+		return 0;
+	default:
+		return BRBE_KERNEL;
+	}
+}
+
+/* Larger than any sum of known counts, and it cannot overflow when summed. */
+#define BRBE_CYCLES_UNKNOWN	BIT_ULL(32)
+
+/* The count and its CCU flag, as one number. Up to 511 it is its own value. */
+#define BRBE_COUNT	(BRBINFx_EL1_CCU | BRBINFx_EL1_CC_EXP | BRBINFx_EL1_CC_MANT)
+#define BRBE_COUNT_EXACT_MAX	511
+
+static inline u64 brbe_cycles(u64 info)
+{
+	u64 count = FIELD_GET(BRBE_COUNT, info);
+	u64 exponent;
+
+	if (likely(count <= BRBE_COUNT_EXACT_MAX))
+		return count;
+	if (info & BRBINFx_EL1_CCU)
+		return BRBE_CYCLES_UNKNOWN;
+
+	/* From 9 up, as for the overflow marker, perf's field saturates. */
+	exponent = min(SYS_FIELD_GET(BRBINFx_EL1, CC_EXP, info), 9);
+	return (256 + SYS_FIELD_GET(BRBINFx_EL1, CC_MANT, info)) << (exponent - 1);
+}
+
+/*
+ * An entry, with its bit fields as one word. To fill them in one by one takes
+ * twice as long as all the rest of the decoding.
+ */
+union brbe_entry {
+	struct perf_branch_entry perf;
+	struct {
+		u64 from;
+		u64 to;
+		u64 fields;
+	};
+};
+
+/* That word with one field set, whichever end the fields are laid out from. */
+#define BRBE_FIELD(name, value)						\
+	((value) * ((union brbe_entry) { .perf.name = 1 }).fields)
+
+#define BRBE_FIELDS_PREDICTION	(BRBE_FIELD(mispred, 1) | BRBE_FIELD(predicted, 1))
+#define BRBE_FIELDS_CYCLES	BRBE_FIELD(cycles, U16_MAX)
+#define BRBE_FIELDS_TYPE	(BRBE_FIELD(type, 15) | BRBE_FIELD(new_type, 15))
+#define BRBE_FIELDS_PRIV	BRBE_FIELD(priv, 7)
+
+static u64 brbe_wanted_fields(u64 sample_type)
+{
+	u64 fields = 0;
+
+	if (!(sample_type & PERF_SAMPLE_BRANCH_NO_FLAGS))
+		fields |= BRBE_FIELDS_PREDICTION;
+	if (!(sample_type & PERF_SAMPLE_BRANCH_NO_CYCLES))
+		fields |= BRBE_FIELDS_CYCLES;
+	if (sample_type & PERF_SAMPLE_BRANCH_TYPE_SAVE)
+		fields |= BRBE_FIELDS_TYPE;
+	if (sample_type & PERF_SAMPLE_BRANCH_PRIV_SAVE)
+		fields |= BRBE_FIELDS_PRIV;
+
+	return fields;
+}
+
+static inline u64 brbe_cycles_field(u64 cycles)
+{
+	if (unlikely(cycles > U16_MAX))
+		return cycles >= BRBE_CYCLES_UNKNOWN ? 0 : BRBE_FIELDS_CYCLES;
+
+	return BRBE_FIELD(cycles, cycles);
+}
+
+/* TYPE, EL and MPRED are neighbours, and say all about a record but its time. */
+#define BRBE_KIND	(BRBINFx_EL1_TYPE | BRBINFx_EL1_EL | BRBINFx_EL1_MPRED)
+
+/**
+ * struct brbe_kind - what the records of one kind have in common
+ * @filter: the least filter that wants them, if they are branch instructions.
+ *	For other records, one that no event has.
+ * @fields: their entries' fields, but for the cycles
+ */
+static struct brbe_kind {
+	u64 filter;
+	u64 fields;
+} brbe_kinds[(BRBE_KIND >> BRBINFx_EL1_MPRED_SHIFT) + 1] __ro_after_init;
+
+static int __init brbe_init_kinds(void)
+{
+	for (unsigned int i = 0; i < ARRAY_SIZE(brbe_kinds); i++) {
+		u64 info = FIELD_PREP(BRBE_KIND, i);
+		const struct brbe_type *type = brbe_type(info);
+		bool has_prediction = type->class != BRBE_EXCEPTION;
+		u32 level = brbe_target_level(info);
+		union brbe_entry entry = { .perf = {
+			.mispred	= has_prediction && (info & BRBINFx_EL1_MPRED),
+			.predicted	= has_prediction && !(info & BRBINFx_EL1_MPRED),
+			.type		= type->type,
+			.new_type	= type->new_type,
+			.priv		= level == BRBE_USER ? PERF_BR_PRIV_USER :
+							       PERF_BR_PRIV_KERNEL,
+		} };
+
+		brbe_kinds[i].fields = entry.fields;
+		brbe_kinds[i].filter = (type->class & BRBE_BRANCHES) && level ?
+				       type->class | level : U32_MAX;
+	}
+
+	return 0;
+}
+core_initcall(brbe_init_kinds);
+
+static const struct brbe_kind *brbe_kind(u64 info)
+{
+	return &brbe_kinds[FIELD_GET(BRBE_KIND, info)];
+}
+
+static bool brbe_is_wanted_branch(u64 info, u32 filter)
+{
+	return brbe_filter_covers(filter, brbe_kind(info)->filter);
+}
+
+static inline void brbe_decode(union brbe_entry *entry, const struct brbe_record *record,
+			       u64 wanted)
+{
+	u64 fields = brbe_kind(record->info)->fields |
+		     brbe_cycles_field(brbe_cycles(record->info));
+
+	*entry = (union brbe_entry) {
+		.from	= record->source,
+		.to	= record->target,
+		.fields	= fields & wanted,
+	};
+}
+
+/**
+ * struct brbe_builder - a branch stack that is being built, newest entry first
+ * @filter: the branches that go into it
+ * @fields: the fields that its entries have
+ * @first: its first entry
+ * @next: where the next entry goes
+ * @end: the end of the room for entries
+ * @cycles: the time between the last entry and the record to be read next
+ */
+struct brbe_builder {
+	u32 filter;
+	u64 fields;
+	union brbe_entry *first;
+	union brbe_entry *next;
+	union brbe_entry *end;
+	u64 cycles;
+};
+
+/*
+ * The ends of an exception or a return may be at different levels. Return the
+ * VALID bits that the hardware would have set for @filter alone.
+ */
+static u64 brbe_visible_ends(const struct brbe_record *record, u32 filter)
+{
+	u32 class = brbe_type(record->info)->class;
+	u64 ends = record->info & BRBINFx_EL1_VALID;
+
+	if (likely(!(class & filter & BRBE_TRANSITIONS)) || brbe_is_seam(record))
+		return 0;
+
+	if (class == BRBE_EXCEPTION && (s64)record->source >= 0 && !(filter & BRBE_USER))
+		ends &= ~BRBINFx_EL1_VALID_SOURCE;
+	if (!(brbe_target_level(record->info) & filter))
+		ends &= ~BRBINFx_EL1_VALID_TARGET;
+
+	return ends;
+}
+
+static void brbe_add_transition(struct brbe_builder *b,
+				const struct brbe_record *record, u64 ends)
+{
+	union brbe_entry *entry = b->next++;
+
+	brbe_decode(entry, record, b->fields);
+
+	if (!(ends & BRBINFx_EL1_VALID_SOURCE)) {
+		entry->from = 0;
+		entry->fields &= ~BRBE_FIELDS_PREDICTION;
+	}
+
+	if (!(ends & BRBINFx_EL1_VALID_TARGET)) {
+		entry->to = 0;
+		entry->fields &= ~BRBE_FIELDS_PRIV;
+	}
+}
+
+/*
+ * Add @record, a wanted branch instruction, and as many more as follow it and
+ * fit. Most of a sample's time goes here. Return the last that was added.
+ */
+static const struct brbe_record *brbe_add_branches(struct brbe_builder *b,
+						   const struct brbe_record *record,
+						   const struct brbe_record *end)
+{
+	union brbe_entry *entry = b->next;
+	union brbe_entry *stop = entry + min(end - record, b->end - entry);
+	u64 fields = b->fields;
+	u32 filter = b->filter;
+
+	do {
+		brbe_decode(entry++, record++, fields);
+	} while (entry != stop && brbe_is_wanted_branch(record->info, filter));
+
+	b->next = entry;
+	return record - 1;
+}
+
+/* Add the next @nr records. Return false if the stack ends among them. */
+static bool brbe_add_records(struct brbe_builder *b,
+			     const struct brbe_record *record, unsigned int nr)
+{
+	const struct brbe_record *end = record + nr;
+
+	for (; record < end; record++) {
+		bool is_branch = brbe_is_wanted_branch(record->info, b->filter);
+		u64 ends = is_branch ? 0 : brbe_visible_ends(record, b->filter);
+
+		if (!is_branch && !ends) {
+			if (brbe_is_seam(record) && !brbe_seam_covers(record, b->filter))
+				return false;
+			b->cycles += brbe_cycles(record->info);
+			continue;
+		}
+
+		/* Only now is it known how long the last entry had waited. */
+		if (b->next != b->first)
+			b->next[-1].fields |= brbe_cycles_field(b->cycles) & b->fields;
+
+		if (b->next == b->end)
+			return false;
+
+		if (is_branch)
+			record = brbe_add_branches(b, record, end);
+		else
+			brbe_add_transition(b, record, ends);
+
+		b->next[-1].fields &= ~BRBE_FIELDS_CYCLES;
+		b->cycles = brbe_cycles(record->info);
+	}
+
+	return true;
+}
+
+/**
+ * brbe_build_stack() - turn records into one event's branch stack
+ * @entries: room for @query->max entries
+ * @query: what the event asked for
+ * @copy: the buffer, recorded with a filter that covers the event's
+ * @history: the task's history, or NULL
+ *
+ * An entry's cycles are the time since the branch of the entry after it, so
+ * they are unknown for the oldest branch that the records show.
+ *
+ * Return: the number of entries.
+ */
+unsigned int brbe_build_stack(struct perf_branch_entry *entries,
+			      const struct brbe_query *query,
+			      const struct brbe_copy *copy,
+			      const struct brbe_history *history)
+{
+	union brbe_entry *first = container_of(entries, union brbe_entry, perf);
+	struct brbe_builder b = {
+		.filter		= query->filter,
+		.fields		= brbe_wanted_fields(query->sample_type),
+		.first		= first,
+		.next		= first,
+		.end		= first + query->max,
+	};
+
+	if (brbe_add_records(&b, copy->records, copy->nr) &&
+	    history && brbe_follows_history(copy)) {
+		unsigned int nr = min(history->nr, BRBE_MAX_RECORDS - history->head);
+
+		if (brbe_add_records(&b, &history->ring[history->head], nr))
+			brbe_add_records(&b, history->ring, history->nr - nr);
+	}
+
+	return b.next - first;
+}
