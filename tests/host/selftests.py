@@ -30,6 +30,8 @@ CHECKED = {"ignores": ("brbe-inject-ignore=on", "", False),
            "inject-off": ("", "arm_brbe.inject=off", False),
            "drops-impdef": ("brbe-inject-drop-impdef=on", "", True),
            "trims-2": ("brbe-inject-trim=2", "", True)}
+# What a kselftest says when it lowers its demands for such a CPU
+NO_HISTORY = "short stacks will do"
 CAPS = "/sys/bus/event_source/devices/armv8*/caps"
 ONLINE = "/sys/devices/system/cpu/cpu1/online"
 
@@ -171,7 +173,7 @@ def expect_passes(name: str, run: Run) -> None:
     warnings = re.findall(r"arm_brbe: .*keeping no history.*", output)
     if len(warnings) != (0 if run.keeps_history else 1):
         raise Failure(f"the kernel logged {warnings}")
-    if run.keeps_history and run.full_percent and "short stacks will do" in output:
+    if run.keeps_history and run.full_percent and NO_HISTORY in output:
         raise Failure(f"caps/branch_history lacks a CPU: see {log}")
     print(f"# {name}: {passed} passed")
     if fullness := [float(x) for x in re.findall(r"([\d.]+)% full at", output)]:

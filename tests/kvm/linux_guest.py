@@ -16,7 +16,7 @@ from brbe.paths import BUILD
 from brbe.steps import Failure, capture, exit_with
 from brbe.vm import Machine
 from ring import expect
-from selftests import STAYING_UP, failures
+from selftests import NO_HISTORY, STAYING_UP, failures
 
 RECORD = "record --no-buildid --no-bpf-event"
 # Host and guest run one kernel, at one address. Only the guest reads /dev/zero.
@@ -104,6 +104,7 @@ def selftest_passes(program: str, folder: Path) -> None:
     output = (folder / f"{program}.log").read_text()
     passed, failed = tap.judge(output)
     expect(not failed, failures(output) or output)
+    expect(NO_HISTORY not in output, "the guest's driver keeps no history")
     print(f"# {program}: {passed} passed")
 
 
