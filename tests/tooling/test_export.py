@@ -104,10 +104,10 @@ def test_what_cannot_be_stored_is_refused(toy, subject, files, body, error):
 
 
 def test_a_later_patch_may_grow_a_new_file(toy, home):
-    first = (toy.tree / "drivers/new.c").read_text()
+    first = (toy.tree / "drivers/new.c").read_bytes().decode()
     toy.commit("driver: Grow it", {"drivers/new.c": first + "more\n"})
     toy.export()
-    assert (toy.root / "drivers/new.c").read_text() == first + "more\n"
+    assert (toy.root / "drivers/new.c").read_bytes().decode() == first + "more\n"
     second = replace(toy, tree=home / "second")
     tree.create(toy.root, toy.base, {}, second.tree)
     assert second.git("show", "HEAD~:drivers/new.c") == first

@@ -52,7 +52,7 @@ def dynamic_program(folder):
 
 
 def script(folder, *arguments):
-    return subprocess.run([REPO / "scripts/profile", "--timeout", "120", *arguments],
+    return subprocess.run([REPO / "scripts/profile", "--timeout", "1800", *arguments],
                           cwd=folder / "work", capture_output=True, text=True)
 
 

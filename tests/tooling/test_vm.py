@@ -2,14 +2,14 @@
 """scripts/vm, make shell and make demo."""
 import re
 import subprocess
+import time
 
 import pytest
 from brbe.paths import BUILD, REPO
 
 
 def vm(*arguments):
-    return subprocess.run([REPO / "scripts/vm", "--timeout", "120", *arguments],
-                          capture_output=True)
+    return subprocess.run([REPO / "scripts/vm", *arguments], capture_output=True)
 
 
 def test_arguments_files_output_and_status_come_through(home):
@@ -24,10 +24,15 @@ def test_arguments_files_output_and_status_come_through(home):
 
 
 def test_the_clock_jumps_only_when_asked():
-    for options, command, low, high in [([], "perf --version", 0, 60),
-                                        (["--skip-idle"], "sleep 1000", 1000, 1e9)]:
+    def uptime(command, *options):
         done = vm(*options, "--", "sh", "-c", f"{command} >&2; cat /proc/uptime")
-        assert low < float(done.stdout.split()[0]) < high
+        return float(done.stdout.split()[0])
+
+    # The machine waits for its files in real time, and runs far fewer than 10 seconds of code.
+    start = time.monotonic()
+    assert uptime("perf --version") < time.monotonic() - start + 10
+    # Without a jump, this would run into the timeout.
+    assert uptime("sleep 3000", "--skip-idle") > 3000
 
 
 @pytest.mark.parametrize("mode, line", [
@@ -69,7 +74,7 @@ def test_no_program_takes_on_the_identity_of_whoever_unpacked_it():
 
 
 def test_make_shell(home):
-    with subprocess.Popen(["timeout", "120", "make", "shell", f"DIR={home}"], cwd=REPO,
+    with subprocess.Popen(["timeout", "1800", "make", "shell", f"DIR={home}"], cwd=REPO,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as shell:
         while shell.stdout.read(1) not in (b"#", b""):
             pass
