@@ -23,7 +23,7 @@ NOT_COMPILED = ("tools/perf/Documentation/", "tools/perf/tests/shell/")
 
 def make(source: Path, obj: Path, *options: str) -> Path:
     obj.mkdir(exist_ok=True)
-    step("perf", "building tools/perf (about 2 minutes on 2 cores, the first time)",
+    step("perf", "building tools/perf (about a minute on 2 cores, the first time)",
          ["make", "-C", source / "tools/perf", "-f", "Makefile.perf", f"-j{JOBS}", f"O={obj}",
           *OPTIONS, *options, obj / "perf"],
          env=ccache_environment(source.parent))
