@@ -105,7 +105,7 @@ def reports(console: str) -> list[Report]:
 @cache
 def check_sorting() -> None:
     """Plant a race in a new function, in a changed one and in a stock one."""
-    planted = {"kvm_brbe_put": True, "armv8pmu_handle_irq": True, "vfs_read": False}
+    planted = {"kvm_brbe_sync": True, "armv8pmu_handle_irq": True, "vfs_read": False}
     for function, ours in planted.items():
         report, = reports(f"{TITLE}data-race in {function}\n"
                           f"read to 0x1000 of 8 bytes by task 1 on cpu 0:\n {function}+0x4/0x8\n")
