@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .cache import digest
 from .git import BASE_TAG, git
-from .patch import File, Patch
+from .patch import File, Growth, Patch
 from .series import Series
 from .steps import Failure, say
 
@@ -57,13 +57,15 @@ def read_commits(tree: Path) -> tuple[list[Patch], dict[str, File]]:
             raise Failure(f'the message of "{subject}" has a line that git am takes for a diff')
         own = _own_files(tree, commit, subject, files)
         new = [path for path in own if path not in files]
+        grown = [Growth.between(path, files[path], own[path]) for path in own if path in files]
         files.update(own)
-        hunks = git(tree, "diff-tree", "--patch", "--no-commit-id", "--diff-filter=a", commit)
+        hunks = git(tree, "diff-tree", "--patch", "--no-commit-id", "--diff-filter=a", commit,
+                    "--", *(f":(exclude,literal){growth.path}" for growth in grown))
         # Blob hashes would change with every edit to an earlier patch or to upstream.
         hunks = re.sub(r"^index \w+\.\.\w+.*\n", "", hunks, flags=re.MULTILINE)
-        if not (new or hunks) or re.search("^Binary files ", hunks, re.MULTILINE):
+        if not (own or hunks) or re.search("^Binary files ", hunks, re.MULTILINE):
             raise Failure(f'"{subject}" is empty or changes a binary file')
-        patches.append(Patch(author, date, subject, message, tuple(new), hunks))
+        patches.append(Patch(author, date, subject, message, tuple(new), tuple(grown), hunks))
     return patches, files
 
 

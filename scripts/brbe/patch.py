@@ -1,15 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The stored form of a patch: mail headers, message, names of new files, hunks."""
+"""The stored form of a patch: mail headers, message, the series' own files, hunks."""
 import re
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path, PurePosixPath
 
+from .cache import digest
 from .steps import Failure
 
+GROWN = r"Grown-file: (\S+) (\w+)((?: \d+-\d+)*)\n((?:Old-line: \d+:.*\n)*)"
 FORM = re.compile(
     r"From: (?P<author>.+ <.+>)\nDate: (?P<date>.+)\n"
     r"Subject: \[PATCH\] (?P<subject>.+(?:\n .+)*)\n\n"
-    r"(?P<message>(?s:.*?))^---\n(?P<new>(?:New-file: .+\n)*)\n*(?P<hunks>diff --git (?s:.*))?",
+    r"(?P<message>(?s:.*?))^---\n(?P<new>(?:New-file: .+\n)*)"
+    rf"(?P<grown>(?:{GROWN})*)\n*(?P<hunks>diff --git (?s:.*))?",
     re.MULTILINE)
 
 
@@ -39,12 +43,57 @@ class File:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """A change to a file that an earlier patch added. Its new lines are stored in the file alone.
+
+    `result` is a digest of the file as the change leaves it, and `added` has the first and last
+    number of each run of new lines there. `removed` has the lines that it took out, by number.
+    """
+    path: str
+    result: str
+    added: tuple[tuple[int, int], ...]
+    removed: tuple[tuple[int, str], ...]
+
+    @classmethod
+    def between(cls, path: str, before: File, after: File) -> "Growth":
+        old, new = before.content.decode().split("\n"), after.content.decode().split("\n")
+        edits = [edit for kind, *edit in SequenceMatcher(None, old, new, False).get_opcodes()
+                 if kind != "equal"]
+        return cls(path, digest(after.content),
+                   tuple((start + 1, end) for _, _, start, end in edits if start < end),
+                   tuple((n + 1, old[n]) for start, end, _, _ in edits for n in range(start, end)))
+
+    @classmethod
+    def parse(cls, path: str, result: str, added: str, removed: str) -> "Growth":
+        return cls(path, result,
+                   tuple((int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+)", added)),
+                   tuple((int(n), line) for n, line in re.findall(r"(?m)^.*?(\d+):(.*)", removed)))
+
+    def stored(self) -> str:
+        runs = "".join(f" {first}-{last}" for first, last in self.added)
+        return (f"Grown-file: {self.path} {self.result}{runs}\n"
+                + "".join(f"Old-line: {number}:{line}\n" for number, line in self.removed))
+
+    def undo(self, after: File) -> File:
+        if digest(after.content) != self.result:
+            raise Failure(f"{self.path} was edited in the checkout, but several patches build it "
+                          "up. Make that edit in a tree from `make kernel-tree`, and export it")
+        lines = after.content.decode().split("\n")
+        for first, last in reversed(self.added):
+            del lines[first - 1:last]
+        for number, line in self.removed:
+            lines.insert(number - 1, line)
+        return File("\n".join(lines).encode(), after.executable)
+
+
+@dataclass(frozen=True)
 class Patch:
     author: str
     date: str
     subject: str
     message: str
     new_files: tuple[str, ...]
+    grown_files: tuple[Growth, ...]
     hunks: str
 
     @classmethod
@@ -52,9 +101,10 @@ class Patch:
         match = FORM.fullmatch(read_text(path))
         if not match:
             raise Failure(f"{path} is not a stored patch. Expected From:, Date:, Subject: [PATCH], "
-                          "the message, ---, New-file: lines, then git's hunks")
+                          "the message, ---, New-file: and Grown-file: lines, then git's hunks")
         patch = cls(match["author"], match["date"], match["subject"].replace("\n", ""),
                     match["message"], tuple(re.findall("New-file: (.+)", match["new"])),
+                    tuple(Growth.parse(*found) for found in re.findall(GROWN, match["grown"])),
                     match["hunks"] or "")
         for name in *patch.new_files, *patch.changed_files:
             if name.startswith("/") or ".." in PurePosixPath(name).parts:
@@ -69,5 +119,6 @@ class Patch:
         text = (f"From: {self.author}\nDate: {self.date}\nSubject: [PATCH] {self.subject}\n\n"
                 f"{self.message}---\n"
                 + "".join(f"New-file: {name}\n" for name in self.new_files)
+                + "".join(growth.stored() for growth in self.grown_files)
                 + (f"\n{self.hunks}" if self.hunks else ""))
         return File(text.encode(errors="surrogateescape"))

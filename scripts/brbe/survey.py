@@ -14,7 +14,7 @@ def _survey(series: Series, tree: Path) -> dict[str, set[str]]:
     """For each patch, what its files say: the tree `has` the change, `lacks` it, or `differs`."""
     found = {}
     changes = [(name, path) for name, patch in series.patches.items()
-               for path in patch.changed_files if path in series.changed_files]
+               for path in patch.changed_files]
     with scratch() as copy:
         def applies(name: str, path: str, *options: str) -> bool:
             try:

@@ -33,7 +33,8 @@ def steps():
                 git(commits, "rev-list", "--reverse", "brbe-base..").split()):
             git(commits, "checkout", "--quiet", commit)
             files = {path: File.at(commits / path)
-                     for path in (*patch.changed_files, *patch.new_files)}
+                     for path in (*patch.changed_files, *patch.new_files,
+                                  *(growth.path for growth in patch.grown_files))}
             so_far.update(files)
             yield name, files, so_far
 

@@ -105,17 +105,20 @@ def test_what_cannot_be_stored_is_refused(toy, subject, files, body, error):
 
 def test_a_later_patch_may_grow_a_new_file(toy, home):
     first = (toy.tree / "drivers/new.c").read_bytes().decode()
-    toy.commit("driver: Grow it", {"drivers/new.c": first + "more\n"})
+    toy.commit("driver: Grow it", {"drivers/new.c": "1: one\n2: two\n"})
+    toy.commit("driver: Grow it again", {"drivers/new.c": "zero\n2: two\nthree\n"})
     toy.export()
-    assert (toy.root / "drivers/new.c").read_bytes().decode() == first + "more\n"
+    assert [path for path, file in contents(toy.root).items()
+            if b"three" in file.content] == ["drivers/new.c"]
     second = replace(toy, tree=home / "second")
     tree.create(toy.root, toy.base, {}, second.tree)
-    assert second.git("show", "HEAD~:drivers/new.c") == first
+    assert second.git("show", "HEAD~:drivers/new.c") == "1: one\n2: two\n"
+    assert second.git("show", "HEAD~2:drivers/new.c") == first
     assert contents(second.tree) == contents(toy.tree)
 
     write_files(toy.root, {"drivers/new.c": first + "other\n"})
     assert toy.series.files(toy.base)["drivers/new.c"].content.endswith(b"other\n")
-    with pytest.raises(Failure, match="0004.* no longer fits"):
+    with pytest.raises(Failure, match="new.c was edited in the checkout"):
         tree.create(toy.root, toy.base, {}, home / "third")
 
 

@@ -39,9 +39,9 @@ def test_the_round_trip_changes_no_byte(home, name):
 def test_a_tree_without_the_last_two_patches_is_told_so(home):
     linux = touched_files(*REAL["linux"], home / "linux")
     most = Series(REPO)
-    last, but_one = most.patches.popitem()[0], most.patches.popitem()[0]
+    (last, a), (but_one, b) = most.patches.popitem(), most.patches.popitem()
     for path, file in most.files(linux).items():
-        if file:
+        if path not in (*a.new_files, *b.new_files):
             file.write(linux / path)
     with pytest.raises(Failure) as error:
         survey.missing_files(Series(REPO), linux)
