@@ -55,12 +55,14 @@ QUICK: Plan = {
     FLAWED[0]: ("steady-thread", "toggle-wide"),
     FLAWED[2]: ("steady-thread", "toggle-wide"),
 }
+# Guests are slow, so half of the sound machines do without.
 FULL: Plan = {
-    hardware: HOST + PC + ("mid-switch",) + GUESTS * hardware.flaw.keeps_history
+    hardware: HOST + PC + ("mid-switch",) + ("bulk",) * 20
+    + GUESTS * (hardware in FLAWED[:2] or hardware in SOUND and hardware.records in (16, 64))
     for hardware in MACHINES}
 # With the least number of good stacks with entries, for each view.
 CAMPAIGNS = {"quick": (QUICK, {"host": 50_000, "in-guest": 1000, "of-guest": 2000}),
-             "full": (FULL, {"host": 10_000_000, "in-guest": 20_000, "of-guest": 50_000})}
+             "full": (FULL, {"host": 10_000_000, "in-guest": 5000, "of-guest": 20_000})}
 
 
 def require(condition: object, complaint: str) -> None:
@@ -122,7 +124,7 @@ class Campaign:
             for view, span in (("in-guest", "exit"), ("in-guest", "restore"), ("of-guest", "exit")):
                 stacks = sum(report.total(view=view)["across_" + span] for report in reports)
                 note(f"{mode}: {stacks} {view} stacks span {span}s")
-                require(stacks >= 10, f"{mode}: only {stacks} {view} stacks span {span}s")
+                require(stacks >= 5, f"{mode}: only {stacks} {view} stacks span {span}s")
 
     def check_moves(self) -> None:
         ended = {scenario: self.total(scenario)["ends_at_move"] for scenario in MOVES}

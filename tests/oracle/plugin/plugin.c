@@ -9,6 +9,9 @@
 #include "round.h"
 #include "trace.h"
 
+#define MSR_SP_EL0_X1	0xd5184101
+#define HOOK_REACH	0x100
+
 QEMU_PLUGIN_EXPORT int qemu_plugin_version = QEMU_PLUGIN_VERSION;
 
 static void on_switch(unsigned int cpu, void *unused)
@@ -31,12 +34,14 @@ static void on_sample(unsigned int cpu, void *unused)
 	});
 }
 
+/* A hook is at the first instruction of its function, or else at the one with @opcode. */
 static struct {
 	const char *function;
 	qemu_plugin_vcpu_udata_cb_t callback;
+	__u32 opcode;
 	__u64 address;
 } hooks[] = {
-	{ "cpu_switch_to", on_switch },
+	{ "cpu_switch_to", on_switch, MSR_SP_EL0_X1 },	/* which changes current */
 	{ "wake_up_new_task", on_new_task },
 	{ "perf_output_sample", on_sample },
 };
@@ -79,10 +84,15 @@ static void on_request(unsigned int cpu, void *unused)
 
 static qemu_plugin_vcpu_udata_cb_t callback_for(const struct qemu_plugin_insn *insn)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)
-		if (qemu_plugin_insn_vaddr(insn) == hooks[i].address)
+	__u32 opcode = read_opcode(insn);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++) {
+		__u64 offset = qemu_plugin_insn_vaddr(insn) - hooks[i].address;
+
+		if (hooks[i].opcode ? opcode == hooks[i].opcode && offset < HOOK_REACH : !offset)
 			return hooks[i].callback;
-	return read_opcode(insn) == ORACLE_HINT ? on_request : NULL;
+	}
+	return opcode == ORACLE_HINT ? on_request : NULL;
 }
 
 static void on_translate(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)

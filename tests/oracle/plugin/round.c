@@ -264,30 +264,28 @@ static void print_count(enum view view, const char *prefix, const char *name, __
 			count);
 }
 
-#define PRINT_COUNT(name)	print_count(view, "", #name, counts->name)
-
 static void print_counts(enum view view)
 {
 	const struct counts *counts = &view_counts[view];
 
-	PRINT_COUNT(samples);
-	PRINT_COUNT(throttles);
-	PRINT_COUNT(faults);
-	PRINT_COUNT(stacks);
-	PRINT_COUNT(entries);
-	PRINT_COUNT(user_samples);
-	PRINT_COUNT(user_entries);
-	PRINT_COUNT(user_whole);
-	PRINT_COUNT(kernel_stacks);
-	PRINT_COUNT(kernel_in_handler);
-	PRINT_COUNT(across_switch);
-	PRINT_COUNT(across_cpus);
-	PRINT_COUNT(across_exit);
-	PRINT_COUNT(across_restore);
-	PRINT_COUNT(ends_at_move);
-	PRINT_COUNT(near_switch);
-	PRINT_COUNT(exact_cycles);
-	PRINT_COUNT(bounded_cycles);
+	print_count(view, "", "samples", counts->samples);
+	print_count(view, "", "throttles", counts->throttles);
+	print_count(view, "", "faults", counts->faults);
+	print_count(view, "", "stacks", counts->stacks);
+	print_count(view, "", "entries", counts->entries);
+	print_count(view, "", "user_samples", counts->user_samples);
+	print_count(view, "", "user_entries", counts->user_entries);
+	print_count(view, "", "user_whole", counts->user_whole);
+	print_count(view, "", "kernel_stacks", counts->kernel_stacks);
+	print_count(view, "", "kernel_in_handler", counts->kernel_in_handler);
+	print_count(view, "", "across_switch", counts->across_switch);
+	print_count(view, "", "across_cpus", counts->across_cpus);
+	print_count(view, "", "across_exit", counts->across_exit);
+	print_count(view, "", "across_restore", counts->across_restore);
+	print_count(view, "", "ends_at_move", counts->ends_at_move);
+	print_count(view, "", "near_switch", counts->near_switch);
+	print_count(view, "", "exact_cycles", counts->exact_cycles);
+	print_count(view, "", "bounded_cycles", counts->bounded_cycles);
 	for (int i = 0; i < NR_BRANCH_KINDS; i++)
 		print_count(view, "kind:", kind_names[i], counts->kinds[i]);
 	for (int i = 0; i < NR_PLANTERS; i++) {

@@ -37,6 +37,7 @@ struct block {
 	__u16 in_page;		/* the low bits of its address */
 	bool writes_pmcr;	/* which ends a block */
 	bool writes_pstate;	/* the level or the interrupt mask; so does that */
+	bool notable;		/* it does either, or could be a vector */
 };
 
 /* A point in one CPU's time, and the next step of the log. */
@@ -63,6 +64,7 @@ struct cpu {
 	enum level level;
 	__u32 begun;		/* instructions */
 	__u32 faulted;		/* those of them that may not count as a cycle */
+	bool skimming;		/* in the kernel, with nothing to log until a notable block */
 	bool pmu_off;
 	__u32 pmcr_written;	/* @begun at that time */
 	struct line line;
@@ -80,7 +82,7 @@ static struct cpu cpus[MAX_CPUS];
 static struct line guest_line;	/* only one vCPU ever takes interrupts */
 static __u32 irq_delay;
 static bool tracing;
-static bool kernel_wanted;	/* or else its branches are followed, but not logged */
+static bool kernel_wanted;	/* its branches are logged */
 
 __u64 read_reg(enum reg reg)
 {
@@ -329,14 +331,9 @@ static void note_unmasked(struct cpu *cpu)
 		cpu->line.unmasked = now;
 }
 
-static void enter_block(unsigned int index, void *data)
+static __attribute__((noinline)) void follow_block(struct cpu *cpu, const struct block *block)
 {
-	const struct block *block = data;
-	struct cpu *cpu = &cpus[index];
 	__u64 pc, pstate = cpu->pstate;
-
-	if (!tracing)
-		return;
 
 	pc = next_pc(cpu, block);
 	if (!cpu->block || cpu->block->writes_pstate || pc % VECTOR_SIZE == 0)
@@ -359,7 +356,27 @@ static void enter_block(unsigned int index, void *data)
 	cpu->block = block;
 	cpu->pc = pc;
 	cpu->pstate = pstate;
+	cpu->skimming = !kernel_wanted && cpu->level == LEVEL_KERNEL && pstate & PSTATE_I &&
+			!block->writes_pstate && !block->writes_pmcr;
 	note_unmasked(cpu);
+}
+
+/* Most blocks are the overflow handler's, and need only be counted. */
+static void enter_block(unsigned int index, void *data)
+{
+	const struct block *block = data;
+	struct cpu *cpu = &cpus[index];
+
+	if (!tracing)
+		return;
+
+	if (cpu->skimming) {
+		cpu->begun += *cpu->progress;
+		if (!block->notable)
+			return;
+		cpu->block = NULL;
+	}
+	follow_block(cpu, block);
 }
 
 void trace_instrument(struct qemu_plugin_tb *tb)
@@ -373,6 +390,8 @@ void trace_instrument(struct qemu_plugin_tb *tb)
 	block->length = length;
 	block->in_page = qemu_plugin_tb_vaddr(tb) % PAGE_SIZE;
 	block->writes_pstate = writes_pstate(last);
+	block->notable = block->writes_pstate || block->writes_pmcr ||
+			 block->in_page % VECTOR_SIZE == 0;
 	qemu_plugin_register_vcpu_tb_exec_cb(tb, enter_block, QEMU_PLUGIN_CB_R_REGS, block);
 
 	/* A fault or an access to a device leaves a block early. */

@@ -202,7 +202,7 @@ static void open_faults(void)
 		.config = PERF_COUNT_HW_INSTRUCTIONS,
 		.count_kernel = true,
 		.period = 1511,
-		.filter = USER | KERNEL | PERF_SAMPLE_BRANCH_ANY_CALL | PERF_SAMPLE_BRANCH_TYPE_SAVE,
+		.filter = USER | KERNEL | PERF_SAMPLE_BRANCH_ANY_CALL | random_fields(),
 	});
 }
 
@@ -457,7 +457,7 @@ static const struct scenario scenarios[] = {
 	{ "uprobe-return", open_close, NULL, DO_URETPROBE, 2, 1, 3 },
 	{ "emulation", open_close, NULL, DO_EMULATE, 2, 1, 2 },
 	{ "restart", open_close, NULL, DO_RESTART, 2, 1, 2 },
-	{ "guest-restore", open_close, NULL, DO_RESTORE, 2, 1, 40, 0, open_nothing },
+	{ "guest-restore", open_close, NULL, DO_RESTORE, 2, 1, 0, 0, open_nothing },
 	{ "guest-user", open_user, NULL, IN_GUEST, 6, 2, 15, 0, open_nothing },
 	{ "guest-levels", open_levels, NULL, IN_GUEST, 6, 2, 15, 0, open_nothing },
 	{ "guest-shared", open_shared, toggle, IN_GUEST, 6, 2, 15, 0, open_shared_in_host },

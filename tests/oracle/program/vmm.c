@@ -54,7 +54,10 @@ static void disturb_every(unsigned int us)
 static void disturb(void)
 {
 	if (vm.run->immediate_exit || !random_below(16)) {
+		/* A signal would make KVM_CREATE_VM fail. */
+		disturb_every(0);
 		save_and_restore(&vm);
+		disturb_every(DISTURB_US);
 		tell_oracle(ORACLE_RESTORED, NULL, 0);
 	} else if (random_below(2)) {
 		migrate();
@@ -113,10 +116,11 @@ void run_guest(void)
 
 void boot_guest(void)
 {
+	struct sigaction action = { .sa_handler = interrupt_run, .sa_flags = SA_RESTART };
+
 	if (vm.ram)
 		return;
-	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt_run, .sa_flags = SA_RESTART },
-		  NULL);
+	sigaction(SIGALRM, &action, NULL);
 	create_vm(&vm, RAM_SIZE);
 	load("Image", 0, DTB_OFFSET);
 	load("guest.dtb", DTB_OFFSET, INITRD_OFFSET - DTB_OFFSET);

@@ -22,6 +22,7 @@
 #define MAX_THREADS	8
 #define CHILD_NS	200000
 #define ALARM_US	300
+#define RESTORES	16
 
 static struct workload work;
 static __thread sigjmp_buf *recovery;
@@ -207,9 +208,14 @@ static void exit_guest(void)
 	asm volatile("mrs x0, pmuserenr_el0" : : : "x0");
 }
 
+/* A fixed number, whatever time they take. */
 static void have_restored(void)
 {
-	ask_vmm(VMM_RESTORE);
+	for (int i = 0; i < RESTORES; i++) {
+		ask_vmm(VMM_RESTORE);
+		for (int walks = 0; walks < 4; walks++)
+			wander(6);
+	}
 }
 
 /* The costly ones are rare, so that they do not take all the time. */
@@ -240,23 +246,26 @@ static const struct {
 	{ DO_RESTART, 1, restart_syscall },
 };
 
-static void act(void)
-{
-	unsigned int i;
-
-	do {
-		i = random_below(sizeof(actions) / sizeof(*actions));
-	} while (!(work.actions & actions[i].action) || random_below(actions[i].one_in));
-	actions[i].run();
-}
+#define NR_ACTIONS	(sizeof(actions) / sizeof(*actions))
 
 static void work_until_deadline(void)
 {
+	unsigned int enabled[NR_ACTIONS], nr_enabled = 0, i;
+
+	/* To search the table each time would fill stacks with branches that repeat. */
+	for (i = 0; i < NR_ACTIONS; i++)
+		if (work.actions & actions[i].action)
+			enabled[nr_enabled++] = i;
+
 	do {
 		for (unsigned int walks = 1 + random_below(2 * work.walks); walks; walks--)
 			wander(random_below(8));
-		if (work.actions)
-			act();
+		if (!nr_enabled)
+			continue;
+		do {
+			i = enabled[random_below(nr_enabled)];
+		} while (random_below(actions[i].one_in));
+		actions[i].run();
 	} while (now_ns() < work.deadline);
 }
 
