@@ -12,7 +12,7 @@ LDLIBS += -lpthread
 include ../../lib.mk
 
 LIB_OBJS := $(patsubst %,$(OUTPUT)/%.o,check elf_image event harness machine \
-	    task walk walk_code)
+	    task util walk walk_code)
 EXTRA_CLEAN += $(LIB_OBJS)
 
 all: $(LIB_OBJS)

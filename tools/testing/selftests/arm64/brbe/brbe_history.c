@@ -203,7 +203,7 @@ static void group_leader(uint64_t unused)
 	expect_full(leader);
 }
 
-static void group_member(uint64_t unused)
+static void member_of_group(uint64_t unused)
 {
 	pid_t pid = task_walking(sleeping_walk(3));
 	struct event *leader = event_open(.pid = pid, .counting = true, .cycles = true);
@@ -258,7 +258,7 @@ static const struct test tests[] = {
 	{ "frequency_mode", frequency_mode },
 	{ "cycles_event", cycles_event },
 	{ "group_leader", group_leader },
-	{ "group_member", group_member },
+	{ "group_member", member_of_group },
 	{ "two_events_in_a_group", two_events_in_a_group },
 	{ "beside_cpu_wide_event_elsewhere", beside_cpu_wide_event_elsewhere },
 };

@@ -6,9 +6,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "check.h"
-#include "walk.h"
+#include "task.h"
 
 /* The buffer freezes at the overflow; the interrupt may be this much later. */
 #define MAX_LAG_STEPS		256
@@ -18,6 +19,13 @@
 
 #define STACKS_PER_TEST		100
 #define MAX_FILL_ROUNDS		5
+
+#define COLLECT_SECONDS		10
+#define COLLECT_SAMPLES		100000
+#define MIN_NAP_US		1000
+#define MAX_NAP_US		8000
+
+static uint64_t samples_drained;
 
 void reject(const struct sample *sample, uint64_t entry, const char *fmt, ...)
 {
@@ -305,6 +313,47 @@ void check_sample(struct event *event, const struct sample *sample)
 	if (wants_type(branches, PERF_BR_CALL) && wants_type(branches, PERF_BR_IND_CALL) &&
 	    wants_type(branches, PERF_BR_RET))
 		check_kernel_returns(sample);
+}
+
+static void check_and_inspect(struct event *event, const struct sample *sample)
+{
+	samples_drained++;
+	if (event->spec.branches)
+		check_sample(event, sample);
+	if (event->spec.inspect)
+		event->spec.inspect(sample);
+}
+
+void events_drain(void)
+{
+	events_read(check_and_inspect);
+}
+
+/*
+ * Lets the tasks run, and checks the samples of all events, until @counter has
+ * grown by @more. Fails if it does not.
+ */
+void collect(const uint64_t *counter, uint64_t more, const char *what)
+{
+	uint64_t deadline = now_ns() + COLLECT_SECONDS * 1000000000ULL;
+	uint64_t limit = samples_drained + COLLECT_SAMPLES;
+	uint64_t start = *counter;
+	unsigned int nap = MIN_NAP_US;
+
+	tasks_start();
+	while (*counter - start < more) {
+		uint64_t before = *counter;
+
+		expect(now_ns() < deadline && samples_drained < limit, "saw %lu of %lu %s",
+		       *counter - start, more, what);
+		usleep(nap);
+		tasks_expect_alive();
+		events_drain();
+
+		/* Waking up may be what disturbs the task too often. */
+		if (*counter == before && nap < MAX_NAP_US)
+			nap *= 2;
+	}
 }
 
 /* Checks a test's worth of stacks, which may be short but not all empty. */

@@ -19,6 +19,8 @@ void check_sample(struct event *event, const struct sample *sample);
 void __noreturn reject(const struct sample *sample, uint64_t entry, const char *fmt, ...)
 	__printf(3, 4);
 
+void events_drain(void);
+void collect(const uint64_t *counter, uint64_t more, const char *what);
 void expect_exact(struct event *event);
 void expect_full(struct event *event);
 void expect_kernel(struct event *event);

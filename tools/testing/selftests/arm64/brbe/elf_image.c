@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "elf_image.h"
-#include "harness.h"
+#include "util.h"
 
 /* The largest page size */
 #define IMAGE_OFFSET	0x10000

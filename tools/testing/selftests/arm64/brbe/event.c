@@ -1,29 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Opens perf events, and hands every sample that they take to the checker. */
+/* Opens perf events, and parses their samples. */
 #include <asm/perf_regs.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include "check.h"
 #include "event.h"
-#include "harness.h"
-#include "task.h"
+#include "util.h"
+#include "walk.h"
 
 #define PMUV3_INST_RETIRED	0x08
 #define PMUV3_CPU_CYCLES	0x11
 
-/* A full ring only loses samples. */
 #define RING_BYTES		(256 * 1024)
 
-#define COLLECT_SECONDS		10
-#define COLLECT_SAMPLES		100000
-#define MIN_NAP_US		1000
-#define MAX_NAP_US		8000
-
 static struct event *events[64];
-static uint64_t samples_drained;
 
 static int perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group,
 			   unsigned long flags)
@@ -84,14 +75,9 @@ static bool open_on_cpu(struct event *event, int cpu)
 
 bool event_map(struct event *event)
 {
-	for (unsigned int n = 0; n < event->nr_fds; n++) {
-		void *ring = mmap(NULL, getpagesize() + RING_BYTES, PROT_READ | PROT_WRITE,
-				  MAP_SHARED, event->fds[n], 0);
-
-		if (ring == MAP_FAILED)
+	for (unsigned int n = 0; n < event->nr_fds; n++)
+		if (!ring_map(&event->rings[n], event->fds[n], RING_BYTES, 0))
 			return false;
-		event->rings[n] = ring;
-	}
 	return true;
 }
 
@@ -141,8 +127,7 @@ struct event *event_must(const struct event_spec *spec)
 void event_close(struct event *event)
 {
 	for (unsigned int i = 0; i < event->nr_fds; i++) {
-		if (event->rings[i])
-			munmap(event->rings[i], getpagesize() + RING_BYTES);
+		ring_unmap(&event->rings[i]);
 		close(event->fds[i]);
 	}
 	*find_event(event) = NULL;
@@ -168,7 +153,7 @@ void timer_interrupts(pid_t pid, uint64_t nanoseconds)
 	must(perf_event_open(&attr, pid, -1, -1, 0));
 }
 
-static void take_sample(struct event *event, const uint64_t *word)
+static struct sample parse_sample(const struct event *event, const uint64_t *word)
 {
 	struct sample sample = {};
 
@@ -187,72 +172,31 @@ static void take_sample(struct event *event, const uint64_t *word)
 		sample.step = *word++;
 		sample.user_pc = *word++;
 	}
-
-	samples_drained++;
-	event->tally.samples++;
-	if (event->spec.branches)
-		check_sample(event, &sample);
-	if (event->spec.inspect)
-		event->spec.inspect(&sample);
+	return sample;
 }
 
-static void drain_ring(struct event *event, struct perf_event_mmap_page *ring)
+static void read_ring(struct event *event, struct ring *ring, sample_fn *handle)
 {
-	uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE);
-	const char *data = (char *)ring + ring->data_offset;
-	uint64_t tail = ring->data_tail;
-	uint64_t record[512];
+	const struct perf_event_header *header;
+	uint64_t head = ring_head(ring);
 
-	while (tail != head) {
-		size_t start = tail % RING_BYTES;
-		const struct perf_event_header *header = (const void *)(data + start);
-		size_t first = min_t(size_t, header->size, RING_BYTES - start);
+	while ((header = ring_next(ring, head))) {
+		if (header->type == PERF_RECORD_SAMPLE) {
+			struct sample sample = parse_sample(event, (const void *)(header + 1));
 
-		expect(header->size && header->size <= sizeof(record), "a record of %u bytes",
-		       header->size);
-		memcpy(record, header, first);
-		memcpy((char *)record + first, data, header->size - first);
-
-		if (header->type == PERF_RECORD_SAMPLE)
-			take_sample(event, record + 1);
-		else if (header->type == PERF_RECORD_THROTTLE)
-			event->tally.throttles++;
-		tail += header->size;
+			event->tally.samples++;
+			handle(event, &sample);
+		}
+		event->tally.throttles += header->type == PERF_RECORD_THROTTLE;
 	}
-	__atomic_store_n(&ring->data_tail, tail, __ATOMIC_RELEASE);
+	ring_release(ring);
 }
 
-void events_drain(void)
+/* Hands over each new sample of each open event. */
+void events_read(sample_fn *handle)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
 		for (unsigned int n = 0; events[i] && n < events[i]->nr_fds; n++)
-			if (events[i]->rings[n])
-				drain_ring(events[i], events[i]->rings[n]);
-}
-
-/*
- * Lets the tasks run, and checks the samples of all events, until @counter has
- * grown by @more. Fails if it does not.
- */
-void collect(const uint64_t *counter, uint64_t more, const char *what)
-{
-	uint64_t deadline = now_ns() + COLLECT_SECONDS * 1000000000ULL;
-	uint64_t limit = samples_drained + COLLECT_SAMPLES;
-	uint64_t start = *counter;
-	unsigned int nap = MIN_NAP_US;
-
-	tasks_start();
-	while (*counter - start < more) {
-		uint64_t before = *counter;
-
-		expect(now_ns() < deadline && samples_drained < limit, "saw %lu of %lu %s",
-		       *counter - start, more, what);
-		usleep(nap);
-		tasks_expect_alive();
-		events_drain();
-
-		/* Waking up may be what disturbs the task too often. */
-		if (*counter == before && nap < MAX_NAP_US)
-			nap *= 2;
-	}
+			if (events[i]->rings[n].page)
+				read_ring(events[i], &events[i]->rings[n], handle);
 }

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "machine.h"
+#include "perf_ring.h"
 
 #define BR_USER		PERF_SAMPLE_BRANCH_USER
 #define BR_KERNEL	PERF_SAMPLE_BRANCH_KERNEL
@@ -85,7 +86,7 @@ struct sample {
  * @counted: the levels at which it counts, which need not be those of @branches
  * @leader: of its group
  * @pmu: default the machine's
- * @inspect: called for each sample that check_sample() has passed
+ * @inspect: called for each sample that has passed the checker
  */
 struct event_spec {
 	uint64_t branches;
@@ -131,7 +132,7 @@ struct event {
 	struct event_spec spec;
 	unsigned int nr_fds;
 	int fds[MAX_CPUS];
-	struct perf_event_mmap_page *rings[MAX_CPUS];
+	struct ring rings[MAX_CPUS];
 	struct tally tally;
 };
 
@@ -143,7 +144,7 @@ void event_close(struct event *event);
 void event_ioctl(const struct event *event, unsigned long request);
 void timer_interrupts(pid_t pid, uint64_t nanoseconds);
 
-void events_drain(void);
-void collect(const uint64_t *counter, uint64_t more, const char *what);
+typedef void sample_fn(struct event *event, const struct sample *sample);
+void events_read(sample_fn *handle);
 
 #endif

@@ -1,142 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Runs each test in a process of its own, and prints the results as TAP. */
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <limits.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "harness.h"
 #include "kselftest.h"
 #include "machine.h"
 #include "walk.h"
-
-/* What a test leaves for the runner, which outlives it even if it crashes */
-static struct report {
-	char skip_reason[128];
-	unsigned int nr_settings;
-	struct {
-		char path[PATH_MAX];
-		char old[64];
-	} settings[8];
-} *report;
-
-static void vnote(const char *fmt, va_list args)
-{
-	printf("# ");
-	vprintf(fmt, args);
-	printf("\n");
-	fflush(stdout);
-}
-
-void note(const char *fmt, ...)
-{
-	va_list args;
-
-	va_start(args, fmt);
-	vnote(fmt, args);
-	va_end(args);
-}
-
-void fail(const char *fmt, ...)
-{
-	va_list args;
-
-	va_start(args, fmt);
-	vnote(fmt, args);
-	va_end(args);
-	exit(KSFT_FAIL);
-}
-
-void skip(const char *fmt, ...)
-{
-	va_list args;
-
-	va_start(args, fmt);
-	vsnprintf(report->skip_reason, sizeof(report->skip_reason), fmt, args);
-	va_end(args);
-	exit(KSFT_SKIP);
-}
-
-long must_succeed(long result, const char *call)
-{
-	expect(result >= 0, "%s: %m", call);
-	return result;
-}
-
-bool read_text(const char *path, char *text, size_t size)
-{
-	int fd = open(path, O_RDONLY);
-	ssize_t len;
-
-	if (fd < 0)
-		return false;
-	len = read(fd, text, size - 1);
-	close(fd);
-	if (len < 0)
-		return false;
-	text[len] = '\0';
-	return true;
-}
-
-/* Returns -1 if the file cannot be read. */
-long read_number(const char *path)
-{
-	char text[32];
-
-	return read_text(path, text, sizeof(text)) ? strtol(text, NULL, 0) : -1;
-}
-
-bool write_text(const char *path, const char *text)
-{
-	int fd = open(path, O_WRONLY);
-	bool done;
-
-	if (fd < 0)
-		return false;
-	done = write(fd, text, strlen(text)) >= 0;
-	close(fd);
-	return done;
-}
-
-/* Writes to a sysfs or procfs file until the end of the test. */
-void change_setting(const char *path, const char *value)
-{
-	unsigned int n = report->nr_settings;
-
-	need_root();
-	expect(n < ARRAY_SIZE(report->settings), "too many settings");
-	if (!read_text(path, report->settings[n].old, sizeof(report->settings[n].old)))
-		skip("cannot read %s: %m", path);
-	snprintf(report->settings[n].path, PATH_MAX, "%s", path);
-	report->nr_settings++;
-	expect(write_text(path, value), "cannot write %s to %s: %m", value, path);
-}
-
-static void restore_settings(void)
-{
-	while (report->nr_settings) {
-		unsigned int n = --report->nr_settings;
-
-		if (!write_text(report->settings[n].path, report->settings[n].old))
-			note("cannot restore %s: %m", report->settings[n].path);
-	}
-}
-
-void need_root(void)
-{
-	if (geteuid())
-		skip("needs root");
-}
-
-uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
 
 static void run_test(const struct test *test)
 {
@@ -161,7 +31,7 @@ static void run_test(const struct test *test)
 		note("killed by signal %d", WTERMSIG(status));
 	code = WIFEXITED(status) ? WEXITSTATUS(status) : KSFT_FAIL;
 	if (code == KSFT_SKIP)
-		ksft_test_result_code(code, test->name, "%s", report->skip_reason);
+		ksft_test_result_code(code, test->name, "%s", skip_reason());
 	else
 		ksft_test_result(code == KSFT_PASS, "%s\n", test->name);
 }
@@ -189,9 +59,7 @@ int run_tests(const struct test *tests, size_t nr, int argc, char **argv)
 	}
 	ksft_set_plan(plan);
 
-	report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE,
-		      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	expect(report != MAP_FAILED, "mmap: %m");
+	share_with_tests();
 	machine_probe();
 	walks_map();
 

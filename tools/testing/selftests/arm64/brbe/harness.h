@@ -2,14 +2,7 @@
 #ifndef BRBE_HARNESS_H
 #define BRBE_HARNESS_H
 
-#include <errno.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-#include <linux/compiler.h>
-#include <linux/kernel.h>
+#include "util.h"
 
 /**
  * struct test - one line of TAP output
@@ -26,23 +19,5 @@ struct test {
 };
 
 int run_tests(const struct test *tests, size_t nr, int argc, char **argv);
-
-void note(const char *fmt, ...) __printf(1, 2);
-void __noreturn fail(const char *fmt, ...) __printf(1, 2);
-void __noreturn skip(const char *fmt, ...) __printf(1, 2);
-
-#define expect(cond, ...) do { if (!(cond)) fail(__VA_ARGS__); } while (0)
-
-/* The result of a call that returns a negative number and sets errno on error */
-#define must(call) must_succeed((call), #call)
-long must_succeed(long result, const char *call);
-
-bool read_text(const char *path, char *text, size_t size);
-long read_number(const char *path);
-bool write_text(const char *path, const char *text);
-void change_setting(const char *path, const char *value);
-
-void need_root(void);
-uint64_t now_ns(void);
 
 #endif

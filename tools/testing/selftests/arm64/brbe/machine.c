@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "harness.h"
 #include "machine.h"
+#include "util.h"
 
 struct machine machine;
 

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "harness.h"
 #include "snapshot_symbols.h"
+#include "util.h"
 
 /* Returns the kernel's own symbols in order of address, and then one with no name. */
 const struct symbol *kernel_symbols(void)

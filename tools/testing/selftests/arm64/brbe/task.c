@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "harness.h"
 #include "task.h"
+#include "util.h"
 
 static pid_t tasks[MAX_WALKS];
 

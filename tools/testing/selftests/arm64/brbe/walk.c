@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "elf_image.h"
-#include "harness.h"
 #include "machine.h"
+#include "util.h"
 #include "walk.h"
 
 /* Fixed, so that a walk can be at the same address after an exec */

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef BRBE_UTIL_H
+#define BRBE_UTIL_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <linux/compiler.h>
+#include <linux/kernel.h>
+
+void note(const char *fmt, ...) __printf(1, 2);
+void __noreturn fail(const char *fmt, ...) __printf(1, 2);
+void __noreturn skip(const char *fmt, ...) __printf(1, 2);
+
+#define expect(cond, ...) do { if (!(cond)) fail(__VA_ARGS__); } while (0)
+
+/* The result of a call that returns a negative number and sets errno on error */
+#define must(call) must_succeed((call), #call)
+long must_succeed(long result, const char *call);
+
+bool read_text(const char *path, char *text, size_t size);
+long read_number(const char *path);
+bool write_text(const char *path, const char *text);
+void change_setting(const char *path, const char *value);
+
+void need_root(void);
+uint64_t now_ns(void);
+
+/* For the process that runs the tests */
+void share_with_tests(void);
+const char *skip_reason(void);
+void restore_settings(void);
+
+#endif
