@@ -36,7 +36,7 @@ guest 'kill $!; wait; with_share cp perf.data /mnt/guest.data'
 # every few branches takes half a minute. Left out are those that need what this guest lacks: idle
 # states, a clock that wakes it, KVM, and BTF.
 ALL_SELFTESTS = (*STAYING_UP, "brbe_power hotplug*",
-                 "brbe_snapshot [!fg]* filter* from_[!f]* from_fexit_of_program")
+                 "brbe_snapshot [!f]* filter* from_[!f]* from_fexit_of_program")
 SOME_SELFTESTS = ("brbe_open", "brbe_filters any_user any_both_levels",
                   "brbe_history migration", "brbe_gaps overflow_own exec")
 

@@ -17,6 +17,10 @@ SUITES: dict[str, dict[str, Callable[[], object]]] = {
         "snapshots": partial(snapshots.selftest, snapshots.MACHINE, *snapshots.WITHOUT_BTF),
         "snapshots on awkward hardware, with nVHE and pseudo-NMIs":
             partial(snapshots.selftest, snapshots.AWKWARD_NVHE, *snapshots.WITHOUT_BTF),
+        "snapshots beside a guest":
+            partial(snapshots.selftest, snapshots.MACHINE, "brbe_snapshot_guest"),
+        "snapshots beside a guest, on that awkward hardware":
+            partial(snapshots.selftest, snapshots.AWKWARD_NVHE, "brbe_snapshot_guest"),
         **reports.CHECKS,
     },
     "perf": own_perf.CHECKS,
@@ -26,7 +30,8 @@ SUITES: dict[str, dict[str, Callable[[], object]]] = {
         "a kernel profile": optimisers.kernel,
     },
     "btf": {
-        "snapshots from fexit": partial(snapshots.selftest, snapshots.BTF, "from_fexit*"),
+        "snapshots from fexit":
+            partial(snapshots.selftest, snapshots.BTF, "brbe_snapshot", "from_fexit*"),
         "the BPF recipe": snapshots.recipe,
     },
 }

@@ -14,11 +14,11 @@ AWKWARD_NVHE = replace(
     MACHINE, mode="nvhe", append="irqchip.gicv3_pseudo_nmi=1",
     cpu="brbe-records=32,brbe-irq-delay=40,brbe-record-isb=on,brbe-lazy-sync=on")
 # Every test but the one that needs the kernel's BTF
-WITHOUT_BTF = ("[!f]*", "filter*", "from_[!f]*", "from_fexit_of_program")
+WITHOUT_BTF = ("brbe_snapshot", "[!f]*", "filter*", "from_[!f]*", "from_fexit_of_program")
 
 
-def selftest(machine: Machine, *patterns: str) -> None:
-    result = machine.run(["arm64/brbe_snapshot", *patterns])
+def selftest(machine: Machine, program: str, *patterns: str) -> None:
+    result = machine.run([f"arm64/{program}", *patterns])
     passed, failed = tap.judge(result.stdout)
     expect(not failed and not result.returncode, result.stdout + result.stderr)
     wasted = re.findall(r"^# (.*) entries wasted.*\n(?:#.*\n)*ok \d+ from_(\w+)",
