@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-# Each brbe_NAME.c is a program, and any NAME_*.c and NAME_*.S are part of it.
+# Each brbe_NAME.c or brbe_NAME_*.c is a program, and any NAME_*.[cS] is part of it.
 TEST_GEN_PROGS := $(basename $(sort $(wildcard brbe_*.c)))
 
 # So is each brbe-NAME.c, which is installed but is not run as a test.
@@ -25,12 +25,13 @@ $(OUTPUT)/walk_code.o: walk_code.S walk_layout.h
 	$(call msg,AS,,$@)
 	$(Q)$(COMPILE.S) $< -o $@
 
+parts = $(wildcard $(firstword $(subst _, ,$(1)))_*.[cS])
+
 .SECONDEXPANSION:
-$(TEST_GEN_PROGS): $(OUTPUT)/brbe_%: brbe_%.c $$(wildcard $$*_*.[cS]) $(LIB_OBJS) $(LOCAL_HDRS)
+$(TEST_GEN_PROGS): $(OUTPUT)/brbe_%: brbe_%.c $$(call parts,$$*) $(LIB_OBJS) $(LOCAL_HDRS)
 	$(call msg,CC,,$@)
 	$(Q)$(LINK.c) $(filter-out %.h,$^) $(LDLIBS) -o $@
 
-$(TEST_GEN_PROGS_EXTENDED): $(OUTPUT)/brbe-%: brbe-%.c $$(wildcard $$*_*.c) $(LIB_OBJS) \
-			    $(LOCAL_HDRS)
+$(TEST_GEN_PROGS_EXTENDED): $(OUTPUT)/brbe-%: brbe-%.c $$(call parts,$$*) $(LIB_OBJS) $(LOCAL_HDRS)
 	$(call msg,CC,,$@)
 	$(Q)$(LINK.c) $(filter-out %.h,$^) $(LDLIBS) -o $@

@@ -5,18 +5,15 @@
  */
 #include <fnmatch.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "check.h"
-#include "snapshot_guest.h"
 #include "snapshot_probe.h"
 #include "task.h"
 
-#define ENTRY_SIZE	((int)sizeof(struct perf_branch_entry))
 #define SNAPSHOTS	50
 
-/* Between the probed code and the pause */
+/* Between the probed code and the stop */
 #define MAX_WASTED	9
 /* The helper's share of those: the call to it, and one more */
 #define MAX_OWN		2
@@ -25,34 +22,6 @@
 #define PROBED		"__arm64_sys_getppid"
 /* The driver's part of the helper, which stops the buffer */
 #define HELPER		"brbe_snapshot"
-
-/* What a tracer opens: it takes no samples, and only keeps the buffer on. */
-static struct event *open_recorder(uint64_t branches)
-{
-	need_root();
-	return event_open(.branches = branches, .pid = ALL_TASKS, .counting = true, .cycles = true,
-			  .counted = COUNT_BOTH);
-}
-
-/* A snapshot is held to the same rules as a sample of the event that it came from. */
-static struct sample checked(struct event *recorder, const struct snapshot *snapshot)
-{
-	struct sample sample = {
-		.ip = snapshot->pc,
-		.tid = (pid_t)snapshot->pid_tgid,
-		.entries = snapshot->entries,
-		.user_pc = is_user(snapshot->pc) ? snapshot->pc : 0,
-		.step = snapshot->step,
-	};
-
-	if (snapshot->result != -ENOENT) {
-		expect(snapshot->result > 0 && snapshot->result % ENTRY_SIZE == 0,
-		       "the helper returned %ld", snapshot->result);
-		sample.nr = snapshot->result / ENTRY_SIZE;
-	}
-	check_sample(recorder, &sample);
-	return sample;
-}
 
 /* Returns the number of entries if no branch is from @code. */
 static uint64_t newest_from(const struct sample *sample, struct range code)
@@ -427,7 +396,7 @@ static void no_hidden_gap_at_kprobe(uint64_t unused)
 	collect(&stacks_with_handler, 1, "stacks with the kprobe's handler");
 }
 
-enum ring { MAPPED, MAPPED_LATE, REDIRECTED };
+enum ring_kind { MAPPED, MAPPED_LATE, REDIRECTED };
 
 /* An event whose samples are read is no tracer, however it came by its ring buffer. */
 static void sampled_through_kprobe(uint64_t ring)
@@ -452,7 +421,7 @@ static void sampled_through_kprobe(uint64_t ring)
 	} else if (ring == MAPPED_LATE) {
 		expect(event_map(sampler), "mmap: %m");
 	} else {
-		/* This event is never on, and only lends its ring. */
+		/* This event is never on, and is only there for its ring. */
 		spec.disabled = true;
 		spec.unmapped = false;
 		must(ioctl(sampler->fds[0], PERF_EVENT_IOC_SET_OUTPUT, event_must(&spec)->fds[0]));
@@ -500,79 +469,6 @@ static void from_the_driver_beside_tracer(uint64_t unused)
 	probe_the_driver(BR_ANY | USER | KERNEL, true);
 }
 
-/* Samples the guest until one of its branches is seen, which shows that they are recorded. */
-static void profile_guest(struct probe *overflow)
-{
-	struct perf_event_attr attr = {
-		.size = sizeof(attr),
-		.type = PERF_TYPE_HARDWARE,
-		.config = PERF_COUNT_HW_INSTRUCTIONS,
-		.sample_period = PERIOD_LONG,
-		.sample_type = PERF_SAMPLE_BRANCH_STACK,
-		.branch_sample_type = BR_ANY | BR_KERNEL,
-		.exclude_host = 1,
-	};
-	int fd = must(syscall(__NR_perf_event_open, &attr, 0, -1, -1, 0));
-	uint64_t *ring = mmap(NULL, 5 * getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-	expect(ring != MAP_FAILED, "mmap: %m");
-	*overflow = probe_overflow(fd);
-	for (int i = 0; i < SNAPSHOTS; i++)
-		guest_run();
-
-	for (size_t i = getpagesize() / sizeof(*ring); i < 5 * getpagesize() / sizeof(*ring); i++)
-		if (is_guest(ring[i - 1]) && is_guest(ring[i]))
-			return;
-	fail("the guest's branches were not recorded");
-}
-
-/* Returns how many snapshots had entries. */
-static unsigned int expect_no_guest(struct event *recorder, const struct probe *probe)
-{
-	unsigned int taken = 0, with_entries = 0;
-	struct snapshot snapshot;
-
-	for (; probe_next(probe, &snapshot); taken++) {
-		struct sample sample = checked(recorder, &snapshot);
-
-		for (uint64_t i = 0; i < sample.nr; i++)
-			if (is_guest(sample.entries[i].from) || is_guest(sample.entries[i].to))
-				reject(&sample, i, "a guest's address");
-		with_entries += !!sample.nr;
-	}
-	expect(taken >= SNAPSHOTS, "only %u snapshots", taken);
-	return with_entries;
-}
-
-enum guest_records { FOR_NOBODY, FOR_ITSELF, FOR_THE_HOST };
-
-/* A narrow filter, so that the host is slow to push a guest's records out. */
-static void beside_guest(uint64_t records)
-{
-	struct event *recorder = open_recorder(BR_COND | BR_IND_CALL | USER | KERNEL);
-	struct probe loaded, put, overflow;
-
-	guest_create(records == FOR_ITSELF);
-	loaded = probe_tracepoint("kvm_exit");
-	put = probe_tracepoint("kvm_userspace_exit");
-
-	if (records == FOR_THE_HOST) {
-		profile_guest(&overflow);
-		expect_no_guest(recorder, &overflow);
-	} else {
-		unsigned int recorded = 0;
-
-		for (int i = 0; i < SNAPSHOTS; i++)
-			recorded += is_guest(guest_run());
-		expect(records == FOR_NOBODY || recorded >= SNAPSHOTS / 2,
-		       "the guest found its own records only %u times", recorded);
-	}
-
-	expect(expect_no_guest(recorder, &loaded) || records != FOR_NOBODY,
-	       "the host's branches are not recorded while a vCPU is loaded");
-	expect(expect_no_guest(recorder, &put), "the host's branches are not recorded again");
-}
-
 static const struct test tests[] = {
 	{ "from_tracepoint", from_tracepoint },
 	{ "from_fexit_of_kernel_function", from_fexit },
@@ -600,9 +496,6 @@ static const struct test tests[] = {
 	{ "sampled_through_kprobe", sampled_through_kprobe, MAPPED },
 	{ "sampled_through_kprobe_mapped_late", sampled_through_kprobe, MAPPED_LATE },
 	{ "sampled_through_kprobe_redirected", sampled_through_kprobe, REDIRECTED },
-	{ "guest_unrecorded", beside_guest, FOR_NOBODY },
-	{ "guest_records_itself", beside_guest, FOR_ITSELF },
-	{ "guest_recorded_by_host", beside_guest, FOR_THE_HOST },
 };
 
 int main(int argc, char **argv)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Loads and attaches BPF programs. They are assembled here, so no BPF compiler is needed. */
+/* Gets snapshots from BPF programs. They are assembled here, so no BPF compiler is needed. */
 #include <asm/ptrace.h>
 #include <linux/bpf.h>
 #include <linux/btf.h>
@@ -7,7 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "harness.h"
+#include "check.h"
 #include "snapshot_probe.h"
 #include "walk.h"
 
@@ -213,6 +213,39 @@ bool probe_next(const struct probe *probe, struct snapshot *snapshot)
 		return true;
 	expect(errno == ENOENT, "cannot read a snapshot: %m");
 	return false;
+}
+
+/* What a tracer opens: it takes no samples, and only keeps the buffer on. */
+struct event *open_recorder(uint64_t branches)
+{
+	need_root();
+	return event_open(.branches = branches, .pid = ALL_TASKS, .counting = true, .cycles = true,
+			  .counted = COUNT_BOTH);
+}
+
+struct sample snapshot_sample(const struct snapshot *snapshot)
+{
+	bool empty = snapshot->result == -ENOENT;
+
+	expect(empty || (snapshot->result > 0 && snapshot->result % ENTRY_SIZE == 0),
+	       "the helper returned %ld", snapshot->result);
+	return (struct sample){
+		.ip = snapshot->pc,
+		.tid = (pid_t)snapshot->pid_tgid,
+		.nr = empty ? 0 : snapshot->result / ENTRY_SIZE,
+		.entries = snapshot->entries,
+		.user_pc = is_user(snapshot->pc) ? snapshot->pc : 0,
+		.step = snapshot->step,
+	};
+}
+
+/* A snapshot must keep the same rules as a sample of the event that it came from. */
+struct sample checked(struct event *recorder, const struct snapshot *snapshot)
+{
+	struct sample sample = snapshot_sample(snapshot);
+
+	check_sample(recorder, &sample);
+	return sample;
 }
 
 /* The BTF of "int loop(void)" */

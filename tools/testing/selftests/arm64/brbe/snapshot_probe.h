@@ -5,6 +5,8 @@
 #include "event.h"
 #include "snapshot_symbols.h"
 
+#define ENTRY_SIZE	((int)sizeof(struct perf_branch_entry))
+
 /**
  * struct snapshot - one call of bpf_get_branch_snapshot()
  * @result: what it returned
@@ -41,6 +43,10 @@ struct probe probe_fexit(const char *function);
 struct probe probe_fexit_of_program(int program);
 
 bool probe_next(const struct probe *probe, struct snapshot *snapshot);
+
+struct event *open_recorder(uint64_t branches);
+struct sample snapshot_sample(const struct snapshot *snapshot);
+struct sample checked(struct event *recorder, const struct snapshot *snapshot);
 
 int looping_program(int laps);
 void program_run(int program);

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0
+/* bpf_get_branch_snapshot() never gives the host a guest's branches. */
+#include <sys/syscall.h>
+
+#include "check.h"
+#include "snapshot_probe.h"
+#include "tiny_vm.h"
+
+#define SNAPSHOTS		50
+
+#define ID_AA64DFR0_EL1		ARM64_SYS_REG(3, 0, 0, 5, 0)
+#define ID_AA64DFR0_EL1_BRBE	(0xfULL << 52)
+
+/* x0 says whether to record. Address 0 is not memory, so a store there exits. */
+asm(".pushsection .rodata\n"
+"	.balign	4\n"
+"	.global	guest_code, guest_code_end\n"
+"guest_code:\n"
+"	cbz	x0, 1f\n"
+"	mov	x1, #1 << 22\n"		/* conditional branches */
+"	msr	S2_1_C9_C0_1, x1\n"	/* BRBFCR_EL1 */
+"	mov	x1, #1 << 1\n"		/* at EL1 */
+"	msr	S2_1_C9_C0_0, x1\n"	/* BRBCR_EL1 */
+"	isb\n"
+"1:	mov	x1, #2000\n"
+"2:	subs	x1, x1, #1\n"
+"	b.ne	2b\n"
+"	mov	x2, #0\n"
+"	cbz	x0, 3f\n"
+"	isb\n"
+"	mrs	x2, S2_1_C8_C1_1\n"	/* BRBSRC1_EL1 */
+"3:	str	x2, [x1]\n"
+"	b	1b\n"
+"guest_code_end:\n"
+".popsection");
+
+extern const char guest_code[], guest_code_end[];
+
+/* Below the addresses that the host's programs use */
+static struct vm vm = { .base = 0x10000, .size = 0x10000 };
+
+static bool is_guest(uint64_t address)
+{
+	return address - vm.base < vm.size;
+}
+
+static void guest_create(bool uses_brbe)
+{
+	uint64_t features;
+
+	if (access("/dev/kvm", R_OK | W_OK))
+		skip("cannot open /dev/kvm: %m");
+	vm_create(&vm, guest_code, guest_code_end - guest_code);
+	vm_access_reg(&vm, KVM_GET_ONE_REG, ID_AA64DFR0_EL1, &features);
+	if (uses_brbe && !(features & ID_AA64DFR0_EL1_BRBE))
+		skip("KVM does not offer BRBE to guests");
+	vm_set_reg(&vm, VM_CORE_REG(regs.regs[0]), uses_brbe);
+}
+
+/* Runs the loop once. Returns the source of a branch that the guest recorded, or 0. */
+static uint64_t guest_run(void)
+{
+	uint64_t source;
+
+	vm_run_to(&vm, 0);
+	memcpy(&source, vm.run->mmio.data, sizeof(source));
+	return source;
+}
+
+/* Samples the guest until one of its branches is seen, which shows that they are recorded. */
+static void profile_guest(struct probe *overflow)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_HARDWARE,
+		.config = PERF_COUNT_HW_INSTRUCTIONS,
+		.sample_period = PERIOD_LONG,
+		.sample_type = PERF_SAMPLE_BRANCH_STACK,
+		.branch_sample_type = BR_ANY | BR_KERNEL,
+		.exclude_host = 1,
+	};
+	int fd = must(syscall(__NR_perf_event_open, &attr, 0, -1, -1, 0));
+	const struct {
+		struct perf_event_header header;
+		uint64_t nr;
+		struct perf_branch_entry entries[];
+	} *sample;
+	struct ring ring;
+
+	expect(ring_map(&ring, fd, 4 * getpagesize(), 0), "mmap: %m");
+	*overflow = probe_overflow(fd);
+	for (int i = 0; i < SNAPSHOTS; i++)
+		guest_run();
+
+	while ((sample = ring_next(&ring, ring_head(&ring)))) {
+		uint64_t nr = sample->header.type == PERF_RECORD_SAMPLE ? sample->nr : 0;
+
+		for (uint64_t i = 0; i < nr; i++)
+			if (is_guest(sample->entries[i].from) && is_guest(sample->entries[i].to))
+				return;
+	}
+	fail("the guest's branches were not recorded");
+}
+
+/* Returns how many snapshots had entries. */
+static unsigned int expect_no_guest(struct event *recorder, const struct probe *probe)
+{
+	unsigned int taken = 0, with_entries = 0;
+	struct snapshot snapshot;
+
+	for (; probe_next(probe, &snapshot); taken++) {
+		struct sample sample = checked(recorder, &snapshot);
+
+		for (uint64_t i = 0; i < sample.nr; i++)
+			if (is_guest(sample.entries[i].from) || is_guest(sample.entries[i].to))
+				reject(&sample, i, "a guest's address");
+		with_entries += !!sample.nr;
+	}
+	expect(taken >= SNAPSHOTS, "only %u snapshots", taken);
+	return with_entries;
+}
+
+enum guest_records { FOR_NOBODY, FOR_ITSELF, FOR_THE_HOST };
+
+/* A narrow filter, so that the host is slow to push a guest's records out. */
+static void beside_guest(uint64_t records)
+{
+	struct event *recorder = open_recorder(BR_COND | BR_IND_CALL | USER | KERNEL);
+	struct probe loaded, put, overflow;
+
+	guest_create(records == FOR_ITSELF);
+	loaded = probe_tracepoint("kvm_exit");
+	put = probe_tracepoint("kvm_userspace_exit");
+
+	if (records == FOR_THE_HOST) {
+		profile_guest(&overflow);
+		expect_no_guest(recorder, &overflow);
+	} else {
+		unsigned int recorded = 0;
+
+		for (int i = 0; i < SNAPSHOTS; i++)
+			recorded += is_guest(guest_run());
+		expect(records == FOR_NOBODY || recorded >= SNAPSHOTS / 2,
+		       "the guest found its own records only %u times", recorded);
+	}
+
+	expect(expect_no_guest(recorder, &loaded) || records != FOR_NOBODY,
+	       "the host's branches are not recorded while a vCPU is loaded");
+	expect(expect_no_guest(recorder, &put), "the host's branches are not recorded again");
+}
+
+static const struct test tests[] = {
+	{ "guest_unrecorded", beside_guest, FOR_NOBODY },
+	{ "guest_records_itself", beside_guest, FOR_ITSELF },
+	{ "guest_recorded_by_host", beside_guest, FOR_THE_HOST },
+};
+
+int main(int argc, char **argv)
+{
+	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
+}
