@@ -119,7 +119,7 @@ def quick() -> Iterator[tuple[str, Run]]:
     yield "unlike-64:8:0:32", unlike("64:8:0:32")
     yield "suspend-vhe", suspending("vhe")
     yield "late-interrupts-vhe", late_interrupts("vhe")
-    seams = ("brbe_gaps disabled_any* bound_beside_narrower* pause*",
+    seams = ("brbe_gaps disabled_any* bound_beside_narrower* stop*",
              "brbe_history agrees_with_caps migration")
     yield "ignores-vhe", checked("ignores", "vhe", (
         *seams, "brbe_snapshot no_hidden_gap no_hidden_gap_at_kprobe from_kprobe",

@@ -99,7 +99,7 @@ static void other_overflow_in_kernel(uint64_t levels)
 }
 
 /* The driver stops the buffer to change its filter, and runs on unrecorded. */
-static void kernel_event_paused(uint64_t unused)
+static void kernel_event_stopped(uint64_t unused)
 {
 	struct walk *walk = walk_new(1);
 	pid_t pid = task_walking(walk);
@@ -205,7 +205,7 @@ static void disabled_for_whole_slices(uint64_t unused)
 	expect_exact(event);
 }
 
-/* The task's history outlives an event, if another event holds on to it. */
+/* The task's history outlives an event, if another event keeps it. */
 static void reopened(uint64_t unused)
 {
 	struct walk *walk = walk_new(1);
@@ -357,7 +357,7 @@ static const struct test tests[] = {
 	{ "overflow_before_switch", overflow_before_switch },
 	{ "overflow_other_in_kernel", other_overflow_in_kernel, USER },
 	{ "overflow_other_in_kernel_both_levels", other_overflow_in_kernel, USER | KERNEL },
-	{ "pause_of_kernel_event", kernel_event_paused },
+	{ "stop_of_kernel_event", kernel_event_stopped },
 	{ "wrap_by_user_branches", wrap, BR_ANY | USER },
 	{ "wrap_by_kernel_branches", wrap, BR_CALL | KERNEL },
 	{ "hardware_empties_buffer", hardware_empties_buffer },

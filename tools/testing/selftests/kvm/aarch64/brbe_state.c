@@ -20,7 +20,7 @@
 enum mode { RECORDING, PART_FULL, PAUSED, FROZEN, DISABLED };
 
 /* In the guest's memory. It spins while this is set. */
-static bool held;
+static bool spinning;
 
 static void guest_set_mode(enum mode mode)
 {
@@ -77,8 +77,8 @@ static void guest_code(enum mode mode, bool spin)
 		GUEST_ASSERT(!memcmp(&before.inj, &inj, sizeof(inj)));
 
 		if (spin) {
-			WRITE_ONCE(held, true);
-			while (READ_ONCE(held))
+			WRITE_ONCE(spinning, true);
+			while (READ_ONCE(spinning))
 				;
 		} else {
 			smccc_hvc(ARM_SMCCC_VERSION_FUNC_ID, 0, 0, 0, 0, 0, 0, 0, &res);
@@ -152,7 +152,7 @@ static void between_runs(struct kvm_vcpu *vcpu, disturb_fn *disturb, void *arg)
 }
 
 struct disturber {
-	bool *held;
+	bool *spinning;
 	disturb_fn *disturb;
 	void *arg;
 };
@@ -163,11 +163,11 @@ static void *disturber_thread(void *data)
 	int round;
 
 	for (round = 0; round < ROUNDS; round++) {
-		while (!READ_ONCE(*d->held))
+		while (!READ_ONCE(*d->spinning))
 			usleep(200);
 		if (d->disturb)
 			d->disturb(d->arg, round);
-		WRITE_ONCE(*d->held, false);
+		WRITE_ONCE(*d->spinning, false);
 	}
 
 	return NULL;
@@ -176,7 +176,7 @@ static void *disturber_thread(void *data)
 /* The other thread shares the vCPU's CPU, so it runs only by preempting it. */
 static void during_one_run(struct kvm_vcpu *vcpu, disturb_fn *disturb, void *arg)
 {
-	struct disturber d = { addr_gva2hva(vcpu->vm, (vm_vaddr_t)&held), disturb, arg };
+	struct disturber d = { addr_gva2hva(vcpu->vm, (vm_vaddr_t)&spinning), disturb, arg };
 	pthread_t thread;
 
 	vcpu_set_reg(vcpu, ARM64_CORE_REG(regs.regs[1]), true);
