@@ -18,6 +18,7 @@ from brbe.steps import Failure, capture
 
 VMLINUX = BUILD / "kcsan/vmlinux"
 SOURCE = BUILD / "kcsan/linux-obj/source"
+FUNCTION_BODY = re.compile(r"^{$.*?^}", re.MULTILINE | re.DOTALL)
 TITLE = "BUG: KCSAN: "
 ACCESS = re.compile(r" to 0x[0-9a-f]+ of \d+ bytes by ")
 FRAME = re.compile(r"^ ([\w.]+)\+0x([0-9a-f]+)/0x", re.MULTILINE)
@@ -48,17 +49,17 @@ def _changes() -> dict[str, tuple[set[int], set[int]]]:
     for path in *series.new_files, *series.changed_files:
         if not path.endswith((".c", ".h", ".S")) or path.startswith("tools/"):
             continue
-        new = (SOURCE / path).read_text().splitlines()
+        text = (SOURCE / path).read_text()
         old = "" if path in series.new_files else (kernel.upstream() / path).read_text()
-        edits = [edit[3:] for edit in SequenceMatcher(None, old.splitlines(), new).get_opcodes()
+        edits = [edit[3:] for edit
+                 in SequenceMatcher(None, old.splitlines(), text.splitlines()).get_opcodes()
                  if edit[0] != "equal"]
         added = {line + 1 for start, end in edits for line in range(start, end)}
-        functions, opening = set(added), 0
-        for number, line in enumerate(new, 1):
-            if line == "{":
-                opening = number
-            elif line == "}" and any(opening <= start < number for start, _ in edits):
-                functions.update(range(opening, number + 1))
+        functions = set(added)
+        for body in FUNCTION_BODY.finditer(text):
+            first, last = (text.count("\n", 0, end) + 1 for end in body.span())
+            if any(first <= start < last for start, _ in edits):
+                functions.update(range(first, last + 1))
         changes[path] = added, functions
     return changes
 
@@ -108,6 +109,6 @@ def check_sorting() -> None:
     planted = {"kvm_brbe_sync": True, "armv8pmu_handle_irq": True, "vfs_read": False}
     for function, ours in planted.items():
         report, = reports(f"{TITLE}data-race in {function}\n"
-                          f"read to 0x1000 of 8 bytes by task 1 on cpu 0:\n {function}+0x4/0x8\n")
+                          f"read to 0x1000 of 8 bytes by task 1 on cpu 0:\n {function}+0x20/0x40")
         if report.ours != ours:
             raise Failure(f"a race planted in {function}() was sorted wrongly")
