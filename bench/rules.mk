@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 
-build/bench/workload: $(wildcard bench/guest/*.[chS]) bench/marks.h | build-packages
+build/bench/workload: $(wildcard bench/guest/*.[chS]) bench/marks.h $(SHARED_HEADERS) | build-packages
 	@mkdir -p $(@D)
-	@$(CROSS_COMPILE)gcc -O2 -g -Wall -Werror -D_GNU_SOURCE -static -pthread \
+	@$(CROSS_COMPILE)gcc -O2 -g -Wall -Werror -D_GNU_SOURCE -static -pthread -I$(SELFTESTS) \
 		-o $@ $(filter %.c %.S,$^)
 
 build/bench/plugin.so: bench/plugin.c bench/marks.h | qemu

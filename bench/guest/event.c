@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A sampling event like perf record's, and its ring buffer. */
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "workload.h"
-
-#define RING_BYTES	(4 << 20)
 
 /* In a sample, the header, IP, TID, TIME and PERIOD come before the stack. */
 #define STACK_OFFSET	(5 * sizeof(uint64_t))
@@ -33,35 +30,18 @@ int event_open(struct perf_event_attr *attr)
 	return must(syscall(SYS_perf_event_open, attr, 0, -1, -1, 0));
 }
 
-struct perf_event_mmap_page *ring_map(int event)
-{
-	return (void *)must(mmap(NULL, getpagesize() + RING_BYTES, PROT_READ | PROT_WRITE,
-				 MAP_SHARED | MAP_POPULATE, event, 0));
-}
-
-static void *ring_at(struct perf_event_mmap_page *ring, uint64_t position)
-{
-	return (char *)ring + ring->data_offset + position % RING_BYTES;
-}
-
-uint64_t ring_head(struct perf_event_mmap_page *ring)
-{
-	return __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE);
-}
-
 /* Tally the samples up to @head. A lost or throttled one would spoil the figures. */
-void ring_drain(struct perf_event_mmap_page *ring, uint64_t head, struct tally *tally)
+void ring_drain(struct ring *ring, uint64_t head, struct tally *tally)
 {
-	struct perf_event_header *header;
+	const struct perf_event_header *header;
 
-	for (uint64_t at = ring->data_tail; at < head; at += header->size) {
-		header = ring_at(ring, at);
+	while ((header = ring_next(ring, head))) {
 		if (header->type != PERF_RECORD_SAMPLE)
 			errx(1, "the ring holds a record of type %u", header->type);
 
 		tally->samples++;
 		if (header->size > STACK_OFFSET)
-			tally->entries += *(uint64_t *)ring_at(ring, at + STACK_OFFSET);
+			tally->entries += *(uint64_t *)((char *)header + STACK_OFFSET);
 	}
-	__atomic_store_n(&ring->data_tail, head, __ATOMIC_RELEASE);
+	ring_release(ring);
 }

@@ -5,6 +5,7 @@
 
 #include "workload.h"
 
+#define RING_BYTES		(4 << 20)
 #define TURN_INSTRUCTIONS	64
 #define SAMPLES_PER_ROUND	24
 
@@ -25,12 +26,14 @@ static loop_fn *find_loop(const char *name)
 }
 
 /* Open an event for each type. They share a ring, as perf record's do. */
-static struct perf_event_mmap_page *open_events(char **types, uint64_t period)
+static struct ring open_events(char **types, uint64_t period)
 {
 	struct perf_event_attr attr = event_attr(number(types[0]), period);
 	int first = event_open(&attr);
-	struct perf_event_mmap_page *ring = ring_map(first);
+	struct ring ring;
 
+	if (!ring_map(&ring, first, RING_BYTES, MAP_POPULATE))
+		err(1, "cannot map a ring");
 	for (int i = 1; types[i]; i++) {
 		attr = event_attr(number(types[i]), period + i * PERIOD_STEP);
 		must(ioctl(event_open(&attr), PERF_EVENT_IOC_SET_OUTPUT, first));
@@ -52,8 +55,8 @@ void measure_sample(char **args)
 	uint64_t period = number(args[1]);
 	uint64_t turns = SAMPLES_PER_ROUND * period / TURN_INSTRUCTIONS;
 	struct tally timed = {}, between = {};
-	struct perf_event_mmap_page *ring;
 	struct cost costs[ROUNDS], alone;
+	struct ring ring;
 
 	run_first_in_first_out();
 	for (int i = 0; i < ROUNDS; i++)
@@ -68,18 +71,18 @@ void measure_sample(char **args)
 
 		/* Leave the loop's own branches in the buffer. */
 		loop(turns / SAMPLES_PER_ROUND);
-		start = ring_head(ring);
+		start = ring_head(&ring);
 		total = time_loop(loop, turns);
-		end = ring_head(ring);
+		end = ring_head(&ring);
 
-		ring_drain(ring, start, &between);
-		ring_drain(ring, end, &timed);
+		ring_drain(&ring, start, &between);
+		ring_drain(&ring, end, &timed);
 		if (timed.samples - before < SAMPLES_PER_ROUND - 1)
 			errx(1, "a round took only %lu samples", timed.samples - before);
 		costs[i] = cost_each(cost_minus(total, alone), timed.samples - before);
 	}
 	profile_end();
-	ring_drain(ring, ring_head(ring), &between);
+	ring_drain(&ring, ring_head(&ring), &between);
 
 	report(cost_median(costs), timed.samples + between.samples,
 	       (double)timed.entries / timed.samples);

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "perf_ring.h"
+
 /* Return the result of a call that sets errno, unless it failed. */
 #define must(call) ({							\
 	long __result = (long)(call);					\
@@ -46,9 +48,7 @@ struct tally {
 
 struct perf_event_attr event_attr(uint64_t branch_sample_type, uint64_t period);
 int event_open(struct perf_event_attr *attr);
-struct perf_event_mmap_page *ring_map(int event);
-uint64_t ring_head(struct perf_event_mmap_page *ring);
-void ring_drain(struct perf_event_mmap_page *ring, uint64_t head, struct tally *tally);
+void ring_drain(struct ring *ring, uint64_t head, struct tally *tally);
 
 /* loops.S */
 void loop_plain(uint64_t turns);
