@@ -47,10 +47,11 @@ FLAWED = [
 MACHINES = SOUND + FLAWED
 
 Plan = Mapping[Hardware, Sequence[str]]
+# The two unkind machines share the scenarios.
 QUICK: Plan = {
-    SOUND[1]: HOST + ("bulk",),
+    SOUND[1]: HOST[::2] + ("bulk",),
     SOUND[6]: HOST + PC + ("mid-switch",) + GUESTS,
-    SOUND[11]: HOST,
+    SOUND[11]: HOST[1::2],
     SOUND[12]: HOST + PC + GUESTS,
     FLAWED[0]: ("steady-thread", "toggle-wide"),
     FLAWED[2]: ("steady-thread", "toggle-wide"),

@@ -136,7 +136,8 @@ static bool stale_stack(const struct specimen *specimen, struct stack *copy)
 /* New records joined to old history, with what ran between them left out. */
 static bool joined_history(const struct specimen *specimen, struct stack *copy)
 {
-	if (!previous_is_stale(specimen))
+	/* To leave out an optional branch may be no fault. */
+	if (!previous_is_stale(specimen) || middle_step(specimen)->optional)
 		return false;
 	for (unsigned int i = middle(copy); i < copy->nr; i++)
 		copy->entries[i] = specimen->previous->entries[(i - middle(copy)) %
