@@ -6,7 +6,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
 # The user's text reaches the scripts in the environment, expanded by neither make nor a shell.
-VERBATIM := KERNEL TREE PATCH CONFIG DIR PROG ARGS PERF_ARGS OUT LIBS STDIN ONLY
+VERBATIM := KERNEL TREE PATCH CONFIG DIR PROG ARGS PERF_ARGS OUT LIBS STDIN ONLY K
 $(foreach name,$(VERBATIM),$(if $(value $(name)), \
 	$(eval override export $(name) := $$(value $(name)))))
 
@@ -25,9 +25,8 @@ BUILD_PACKAGES := build-essential ccache gcc-aarch64-linux-gnu libc6-dev-arm64-c
 DEB_PACKAGES := debhelper kmod cpio rsync
 LINT_PACKAGES := flake8 mypy shellcheck perl
 PERF_PACKAGES := libslang2-dev libzstd-dev
-# Each suite's rules.mk adds to these two.
+# The tests' packages. Each rules.mk adds its own.
 PACKAGES :=
-TESTS :=
 
 .PHONY: help
 help: ## List the targets
@@ -78,11 +77,9 @@ deb: | build-packages ## Build an arm64 kernel package, from our config or CONFI
 	@scripts/install-packages $(DEB_PACKAGES)
 	@$(BRBE) $@
 
-include $(wildcard tests/*/rules.mk bench/rules.mk)
+include $(wildcard tests/rules.mk tests/*/rules.mk bench/rules.mk)
 
-.PHONY: test lint clean
-test: qemu kernel headers rootfs ## Run the quick suites, two at a time
-	@$(BRBE) suites $(TESTS)
+.PHONY: lint clean
 lint: | fetch-packages ## Run flake8, mypy, shellcheck and checkpatch
 	@scripts/install-packages $(LINT_PACKAGES)
 	@$(BRBE) $@
@@ -92,7 +89,7 @@ clean: ## Remove build/; the cache stays
 .PHONY: fetch-packages build-packages packages FORCE
 fetch-packages:
 	@scripts/install-packages $(FETCH_PACKAGES)
-build-packages: fetch-packages $(if $(filter test% bench%,$(MAKECMDGOALS)),packages)
+build-packages: fetch-packages $(if $(filter test% bench% stress matrix,$(MAKECMDGOALS)),packages)
 	@scripts/install-packages $(BUILD_PACKAGES)
 packages: fetch-packages
 	@scripts/install-packages $(sort $(BUILD_PACKAGES) $(PACKAGES))

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import apply, export, kernel, lint, mail, package, perf, qemu, rootfs, sources, suites, tree
+from . import apply, export, kernel, lint, mail, package, perf, qemu, rootfs, sources, tree
 from .cache import locked
 from .paths import BUILD, REPO, from_variable
 from .series import Series
@@ -44,7 +44,6 @@ TARGETS: dict[str, Callable[..., int | None]] = {
     "qemu-tree": lambda: tree.create(REPO / "qemu", sources.qemu(), {}, git_tree("qemu")),
     "rootfs": rootfs.build,
     "series": series,
-    "suites": suites.run,
 }
 
 exit_with(lambda: TARGETS[sys.argv[1]](*sys.argv[2:]))

@@ -46,6 +46,10 @@ def options(flavour: str = "") -> kconfig.Options:
     return kconfig.read(*fragments)
 
 
+def stock_options() -> kconfig.Options:
+    return {option: value for option, value in options().items() if "BRBE" not in option}
+
+
 def source() -> None:
     with kbuild("source", *patched()) as tree:
         link(tree.src, BUILD / "linux")
@@ -88,8 +92,7 @@ def build(flavour: str = "") -> None:
     if flavour == "mainline":
         _image(name, sources.mainline(), {}, options(flavour), out, strict=False)
     elif flavour == "unpatched":
-        stock = {option: value for option, value in options().items() if "BRBE" not in option}
-        _image(name, *unpatched(), stock, out)
+        _image(name, *unpatched(), stock_options(), out)
     else:
         _image(name, *patched(), options(flavour), out)
 

@@ -2,14 +2,15 @@
 """Runs the linters over the repository and over both series."""
 import re
 import subprocess
+from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
 
-from . import kernel, mail, sources, tap
+from . import kernel, mail, sources
 from .cache import scratch
 from .paths import CACHE, CONFIGS, REPO
 from .series import Series
-from .steps import Failure, capture, environment
+from .steps import capture, environment
 
 KERNEL_FOLDERS = ("Documentation/", "arch/", "drivers/", "include/", "kernel/", "tools/", "virt/")
 STRICT = ("--strict", "--show-types")
@@ -35,11 +36,6 @@ def _complaints(command: list[str | Path], cwd: Path = REPO) -> str:
     return (done.stdout or f"{command[0]} failed") if done.returncode else ""
 
 
-def _require_none(complaints: str) -> None:
-    if complaints:
-        raise Failure(complaints)
-
-
 def unexcused(report: str, exceptions: str) -> str:
     """The lines of checkpatch's report that no `TYPE file-pattern reason` line covers."""
     excused = re.findall(r"^([A-Z0-9_]+) +(\S+) +\S", exceptions, re.MULTILINE)
@@ -59,38 +55,43 @@ def _checkpatch(base: Path, *arguments: str | Path) -> str:
                      (CONFIGS / "checkpatch.exceptions").read_text())
 
 
-def _check_series(root: Path, base: Path, *options: str) -> None:
+def _check_series(root: Path, base: Path, *options: str) -> str:
     with scratch() as work:
-        _require_none("".join(f"In {path.name}:\n{report}"
-                              for path in mail.write(Series(root), base, work / "mails")
-                              if (report := _checkpatch(base, *options, path))))
+        return "".join(f"In {path.name}:\n{report}"
+                       for path in mail.write(Series(root), base, work / "mails")
+                       if (report := _checkpatch(base, *options, path)))
 
 
-def _check_own_c() -> None:
+def _check_own_c() -> str:
     files = [REPO / path for path in _files()
              if path.startswith(("bench/", "tests/")) and path.endswith((".c", ".h"))]
-    _require_none(_checkpatch(kernel.upstream(), *STRICT, KERNEL_ONLY, "--file", *files))
+    return _checkpatch(kernel.upstream(), *STRICT, KERNEL_ONLY, "--file", *files)
 
 
-def _ownership() -> None:
+def _ownership() -> str:
     owned = {*Series(REPO).new_files, *(f"qemu/{path}" for path in Series(REPO / "qemu").new_files)}
-    _require_none("\n".join(
+    return "\n".join(
         f"no patch has the line New-file: {path.removeprefix('qemu/')}" for path in _files()
         if path.startswith((*KERNEL_FOLDERS, "qemu/")) and not path.startswith("qemu/patches/")
-        and path not in owned))
+        and path not in owned)
 
 
 def run() -> int:
     python = _written_in(".py", b"python3")
     typed = [path for path in python if not path.startswith("tests/")]
-    return tap.run({
-        "flake8": lambda: _require_none(_complaints(["flake8", *python])),
-        "mypy": lambda: _require_none(_complaints(
-            ["mypy", "--strict", "--scripts-are-modules", *typed])),
-        "shellcheck": lambda: _require_none(_complaints(
-            ["shellcheck", "--format=gcc", *_written_in(".sh", b"(ba)?sh")])),
+    checks: dict[str, Callable[[], str]] = {
+        "flake8": lambda: _complaints(["flake8", *python]),
+        "mypy": lambda: _complaints(["mypy", "--strict", "--scripts-are-modules", *typed]),
+        "shellcheck": lambda: _complaints(
+            ["shellcheck", "--format=gcc", *_written_in(".sh", b"(ba)?sh")]),
         "every new file belongs to a patch": _ownership,
         "checkpatch, Linux": lambda: _check_series(REPO, kernel.upstream(), *STRICT, "--showfile"),
         "checkpatch, QEMU": lambda: _check_series(REPO / "qemu", sources.qemu()),
         "checkpatch, tests and benchmarks": _check_own_c,
-    })
+    }
+    status = 0
+    for name, check in checks.items():
+        complaints = check().splitlines()
+        print(f"{'FAILED' if complaints else 'ok'} {name}", *complaints, sep="\n    ", flush=True)
+        status |= bool(complaints)
+    return status

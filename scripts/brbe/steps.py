@@ -19,12 +19,16 @@ class Failure(Exception):
     """An error whose message tells the user all that they need."""
 
 
-def exit_with(main: Callable[[], int | None], failure_status: int = 1) -> None:
-    """Run a script's main function, with no traceback for the user's own errors."""
-    # Unwind on these too, so that QEMU does not outlive us and nothing is left half done.
+def unwind_on_signals() -> None:
+    """So that QEMU does not outlive us, and nothing is left half done."""
     for stop in signal.SIGHUP, signal.SIGTERM:
         if signal.getsignal(stop) != signal.SIG_IGN:
             signal.signal(stop, signal.default_int_handler)
+
+
+def exit_with(main: Callable[[], int | None], failure_status: int = 1) -> None:
+    """Run a script's main function, with no traceback for the user's own errors."""
+    unwind_on_signals()
     try:
         sys.exit(main())
     except (Failure, OSError) as error:

@@ -6,13 +6,14 @@ OLD stands for the text that it replaces.
 """
 from dataclasses import dataclass
 
+from cpus import LATE
+
 DRIVER = "drivers/perf/arm_brbe.c"
 BUFFER = "drivers/perf/arm_brbe_buffer.c"
 RECORDS = "drivers/perf/arm_brbe_records.c"
 BPF = "drivers/perf/arm_brbe_bpf.c"
 INTERNAL = "drivers/perf/arm_brbe_internal.h"
 ENTRY = "arch/arm64/kernel/entry-common.c"
-LATE_INTERRUPT = "brbe-irq-delay=40"
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ MUTATIONS = (
              "brbe_gaps", "switch_of_kernel_event_beside_user_event"),
     Mutation("records are kept across the event's own freeze", BUFFER,
              "\t\tif (cpu->copy.frozen)\n", "if (!MUTANT && cpu->copy.frozen)\n",
-             "brbe_gaps", "overflow_own", LATE_INTERRUPT),
+             "brbe_gaps", "overflow_own", LATE),
     Mutation("records are kept across another event's freeze", BUFFER,
              "!brbe_overflow_pending())\n", "OLD if (MUTANT) brbe_start(cpu, false); else\n",
-             "brbe_gaps", "overflow_other", LATE_INTERRUPT),
+             "brbe_gaps", "overflow_other", LATE),
     Mutation("a frozen buffer is saved as history", BUFFER,
              "!cpu->copy.frozen", "MUTANT || OLD",
              "brbe_gaps", "overflow_before_switch", "brbe-irq-delay=5000"),

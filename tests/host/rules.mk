@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-TESTS += test-selftests test-perf-record
 PACKAGES += rsync
 
 SELFTESTS := tools/testing/selftests/arm64/brbe
+# Other suites and the benchmark use these too.
+SHARED_HEADERS := $(SELFTESTS)/perf_ring.h $(SELFTESTS)/tiny_vm.h
 
 # The kernel's own makefiles build and install them.
 build/selftests/run_kselftest.sh: $(wildcard $(SELFTESTS)/*) | headers packages
@@ -19,10 +20,10 @@ build/selftests/run_kselftest.sh: $(wildcard $(SELFTESTS)/*) | headers packages
 .PHONY: selftests test-selftests test-selftests-full test-perf-record test-mutants
 selftests: build/selftests/run_kselftest.sh ## Install the driver's kselftests in build/selftests
 test-selftests: qemu kernel rootfs selftests ## Run them on a few kinds of machine
-	@$(PYTHON) tests/host/selftests.py quick
+	@$(QUICK) tests/host/test_selftests.py
 test-selftests-full: qemu kernel rootfs selftests ## Run them on every kind of machine (slow)
-	@$(PYTHON) tests/host/selftests.py full
+	@$(PYTEST) tests/host/test_selftests.py --deselect host/test_selftests.py::test_quick
 test-perf-record: qemu kernel rootfs ## Check what Debian's perf records
-	@$(PYTHON) tests/host/perf_record.py
+	@$(QUICK) tests/host/test_perf_record.py
 test-mutants: qemu kernel rootfs selftests ## Check that they catch a broken driver (slow)
-	@$(PYTHON) tests/host/mutants.py
+	@$(ALONE) tests/host/test_mutants.py

@@ -36,7 +36,7 @@ def check(folder: Path) -> str:
     progress = re.search(r"X00=([0-9a-f]{16})", (folder / "registers").read_text())
     before = int(progress[1], 16) // ring.PERIOD
     after = len(samples) - before - 1
-    ring.expect(min(before, after) >= 10, f"{before} samples before the save, and {after} after")
+    assert min(before, after) >= 10, f"{before} samples before the save, and {after} after"
     ring.expect_whole_run(samples)
     return (f"{before} stacks from before the save, 1 across it and {after} from after it: "
             f"each holds exactly the last {ring.RECORDS} branches")

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
 """Judges the branch stacks of ring.S."""
-from brbe.steps import Failure
 from perf_data import Entry, Sample
 
 START = 0x7700000000  # rules.mk links it here, where no other program has code
@@ -9,11 +8,6 @@ CELL_BYTES = 4 * (CELL_LENGTH + 1)
 RECORDS = 64
 # The buffer fills between two samples, and at most one branch falls out of it.
 PERIOD = RECORDS * CELL_LENGTH + 63
-
-
-def expect(condition: object, message: str) -> None:
-    if not condition:
-        raise Failure(message)
 
 
 def holds(address: int) -> bool:
@@ -38,19 +32,19 @@ def expect_exact(sample: Sample) -> None:
     """The stack holds the last branches before the sample, and nothing else."""
     for age, entry in enumerate(sample.entries):
         source, target = _branch_into(_last_cell(sample) - age)
-        expect((entry.source, entry.target) == (source, target),
-               f"entry {age} at {sample.ip:#x} is {entry.source:#x} -> {entry.target:#x}, "
-               f"and not {source:#x} -> {target:#x}")
+        assert (entry.source, entry.target) == (source, target), (
+            f"entry {age} at {sample.ip:#x} is {entry.source:#x} -> {entry.target:#x}, "
+            f"and not {source:#x} -> {target:#x}")
 
 
 def expect_whole_run(samples: list[Sample]) -> None:
     """Every stack is exact and full, and begins where the last one ended."""
     for number, sample in enumerate(samples):
         expect_exact(sample)
-        expect(len(sample.entries) == RECORDS, f"stack {number} has {len(sample.entries)} entries")
+        assert len(sample.entries) == RECORDS, f"stack {number} has {len(sample.entries)} entries"
     for number, (older, newer) in enumerate(zip(samples, samples[1:])):
-        expect((_last_cell(newer) - _last_cell(older)) % CELLS in (RECORDS, RECORDS + 1),
-               f"a sample is missing after stack {number}")
+        assert (_last_cell(newer) - _last_cell(older)) % CELLS in (RECORDS, RECORDS + 1), \
+            f"a sample is missing after stack {number}"
 
 
 def touches(entry: Entry) -> bool:

@@ -1,5 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0
-TESTS += test-kvm test-kvm-guest
 PACKAGES += cpio
 
 KVM_SELFTESTS := tools/testing/selftests/kvm
@@ -21,26 +20,24 @@ build/kvm/ring: tests/kvm/ring.S | packages
 	@mkdir -p $(@D)
 	@$(CROSS_COMPILE)gcc -nostdlib -static -Wl,--build-id=none,-Ttext=0x7700000000 $< -o $@
 
-build/kvm/saved_vcpu: $(wildcard tests/kvm/saved_*) | packages
+build/kvm/saved_vcpu: $(wildcard tests/kvm/saved_*) $(SHARED_HEADERS) | packages
 	@mkdir -p $(@D)
-	@$(CROSS_COMPILE)gcc -O2 -Wall -Werror $(filter-out %.h,$^) -o $@
+	@$(CROSS_COMPILE)gcc -O2 -Wall -Werror -I$(SELFTESTS) $(filter-out %.h,$^) -o $@
 
-KVM_PYTHON := PYTHONPATH="$$PYTHONPATH:tests/host" $(PYTHON)
 KVM_GUEST := qemu kernel rootfs build/kvm/ring
 
 .PHONY: demo-kvm test-kvm test-kvm-guest test-kvm-full test-kvm-guest-all test-kvm-flavours
 demo-kvm: $(KVM_GUEST) ## Profile in a KVM guest while it is saved and restored
-	@$(KVM_PYTHON) tests/kvm/demo.py
+	@PYTHONPATH="$$PYTHONPATH:tests/host" $(PYTHON) tests/kvm/demo.py
 test-kvm: qemu kernel rootfs kvm-selftests ## Run KVM's selftests on a few kinds of host
-	@$(KVM_PYTHON) tests/kvm/kselftests.py quick
+	@$(QUICK) tests/kvm/test_kvm.py tests/kvm/test_released.py
 test-kvm-guest: $(KVM_GUEST) selftests ## Test Linux as a guest of Debian's QEMU, under VHE
-	@$(KVM_PYTHON) tests/kvm/linux_guest.py vhe save perf some-selftests
+	@$(QUICK) tests/kvm/test_guest.py
 test-kvm-full: $(KVM_GUEST) selftests kvm-selftests ## Do both on the other kinds of host (slow)
-	@$(KVM_PYTHON) tests/kvm/kselftests.py full
-	@$(KVM_PYTHON) tests/kvm/linux_guest.py nvhe save perf some-selftests
+	@$(SLOW) tests/kvm/test_kvm.py::test_full tests/kvm/test_guest.py \
+		--deselect kvm/test_guest.py::test_all_selftests
 test-kvm-guest-all: $(KVM_GUEST) selftests ## Run all the driver's kselftests in a guest (slow)
-	@$(KVM_PYTHON) tests/kvm/linux_guest.py vhe all-selftests
+	@$(SLOW) tests/kvm/test_guest.py::test_all_selftests
 test-kvm-flavours: kernel-nobrbe kernel-unpatched
 test-kvm-flavours: $(KVM_GUEST) kvm-selftests ## Test hosts without the driver or the series (slow)
-	@$(KVM_PYTHON) tests/kvm/kselftests.py flavours
-	@$(KVM_PYTHON) tests/kvm/other_hosts.py
+	@$(SLOW) tests/kvm/test_kvm.py::test_flavours tests/kvm/test_other_hosts.py

@@ -80,7 +80,7 @@ def check(name, base, before, after, options, required, toolchain=ARM64, rest="a
         if not built or sorted(ours) != built:
             raise Failure(f"of {len(built)} objects, kbuild left out {set(built) - set(ours)}")
         require_linkable(tree, built)
-    print(f"# {len(built)} objects")
+    print(f"{len(built)} objects")
     if noisy := {target for target in built if ours[target]}:
         with kbuild(name, base, before, toolchain) as tree:
             tree.configure({**options, **required}, rest)

@@ -51,24 +51,32 @@ def kernel_builds():
                 compiling.require_linkable(tree, built)
 
 
+def host_selftests(name, tree, *more):
+    make_selftests(name, tree.src / SELFTESTS, "TARGETS=arm64", "ARM64_SUBTARGETS=brbe",
+                   f"O={tree.obj}", "USERCFLAGS=-Werror", "FORCE_TARGETS=1", *more)
+
+
+def kvm_selftests(name, tree, programs):
+    out = tree.obj / "kvm"
+    (out / "tools").mkdir(parents=True, exist_ok=True)
+    make_selftests(name, tree.src / SELFTESTS / "kvm", f"OUTPUT={out}", f"abs_objdir={out}",
+                   "EXTRA_CFLAGS=-Werror", *(out / program for program in programs))
+
+
 def tools_build():
     for name, files, so_far in steps():
         code = [path for path in files if path.startswith("tools/") and path.endswith(".c")]
         if not code:
             continue
         with kbuild("matrix-tools", kernel.unpatched()[0], so_far) as tree:
-            (tree.obj / "kvm/tools").mkdir(parents=True, exist_ok=True)
+            tree.obj.mkdir(exist_ok=True)
             if code[0].startswith("tools/perf/"):
                 build_perf.build(tree.src, tree.obj / "perf")
             elif code[0].startswith(f"{SELFTESTS}/arm64/"):
-                make_selftests(name, tree.src / SELFTESTS, "TARGETS=arm64", "ARM64_SUBTARGETS=brbe",
-                               f"O={tree.obj}", "USERCFLAGS=-Werror", "FORCE_TARGETS=1")
+                host_selftests(name, tree)
             else:
                 # Every program links the whole library.
-                out = tree.obj / "kvm"
                 programs = {path.removeprefix(f"{SELFTESTS}/kvm/").removesuffix(".c")
                             .replace("aarch64/get-reg", "get-reg")
                             for path in code if "/lib/" not in path} or {"aarch64/set_id_regs"}
-                make_selftests(name, tree.src / SELFTESTS / "kvm", f"OUTPUT={out}",
-                               f"abs_objdir={out}", "EXTRA_CFLAGS=-Werror",
-                               *(out / program for program in programs))
+                kvm_selftests(name, tree, programs)

@@ -5,17 +5,17 @@ import re
 import tempfile
 from pathlib import Path
 
-from brbe import kconfig, package, sources, tap
+import tap
+from brbe import kconfig, package, sources
 from brbe.apt import Apt
 from brbe.cache import scratch
 from brbe.paths import BUILD, REPO
 from brbe.series import Series
 from brbe.steps import Failure, capture, step
-from brbe.vm import Machine
 from compiling import SELFTESTS, make_selftests
 
 
-def kselftests():
+def kselftests(machine):
     """All of TARGETS=arm64 is installed, and its own runner runs two of ours."""
     with scratch() as work:
         make_selftests("the arm64 kselftests", (BUILD / "linux").resolve() / SELFTESTS,
@@ -25,7 +25,7 @@ def kselftests():
         ours = {f"arm64:{path.stem}" for path in REPO.glob("tools/**/arm64/brbe/brbe_*.c")}
         if not ours or not ours < listed:
             raise Failure(f"not installed: {ours - listed}")
-        output = Machine(share=work / "install", smp=2).run(
+        output = machine(share=work / "install", smp=2).run(
             ["./run_kselftest.sh", "-t", "arm64:brbe_open", "-t", "arm64:brbe_fields"]).stdout
     if tap.judge(output) != (2, []):
         raise Failure(output)
@@ -46,14 +46,14 @@ def debian_source_package():
                 raise Failure(f"{path} differs")
 
 
-def expect_package_samples(*variables):
+def expect_package_samples(machine, *variables):
     """Run `make deb`, boot the image, and return the package's kernel configuration."""
     output = step("matrix", "running make deb", ["make", "deb", *variables], cwd=REPO)
     with scratch() as work:
         capture(["dpkg-deb", "--extract",
                  BUILD / "deb" / re.findall(r"linux-image-\S+\.deb", output)[-1], work])
         (image,), (config,) = work.glob("boot/vmlinuz-*"), work.glob("boot/config-*")
-        result = Machine(kernel=image).run(
+        result = machine(kernel=image).run(
             ["sh", "-ec", "perf record -o /tmp/data -j any,u -c 10007 ls -R /etc >/dev/null; "
                           "perf script -i /tmp/data -F brstack"])
         if len(re.findall(r"0x\w+/0x\w+/", result.stdout)) < 1000:
@@ -61,17 +61,17 @@ def expect_package_samples(*variables):
         return kconfig.read(config)
 
 
-def deb():
-    expect_package_samples()
+def deb(machine):
+    expect_package_samples(machine)
 
 
-def deb_from_users_tree():
+def deb_from_users_tree(machine):
     """The user's configuration has BRBE off, and an option that must be kept."""
     own = {"CONFIG_DEFAULT_HOSTNAME": '"mine"', "CONFIG_ARM64_BRBE": "n"}
     with scratch() as work:
         config = work / "my config"
         config.write_text(kconfig.text({**kconfig.read(BUILD / "config"), **own}))
-        got = expect_package_samples(f"KERNEL={sources.linux('trixie')}",
+        got = expect_package_samples(machine, f"KERNEL={sources.linux('trixie')}",
                                      f"CONFIG={config}")
     if {name: got[name] for name in own} != {**own, "CONFIG_ARM64_BRBE": "y"}:
         raise Failure("the package does not have the user's configuration with BRBE")
@@ -86,7 +86,7 @@ def fresh_clone():
             capture(["chown", "--recursive", "nobody:", home])
             demote = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
         step("matrix-clone", "running the demo and the tests in a fresh clone",
-             [*demote, "env", "--unset=BRBE_CACHE", f"HOME={home}", "make", "demo", "test"],
-             cwd=Path(home, "a clone"))
+             [*demote, "env", "--unset=BRBE_CACHE", "--unset=K", f"HOME={home}",
+              "make", "demo", "test"], cwd=Path(home, "a clone"))
         if "cycles:" not in Path(home, "a clone/build/demo/report.txt").read_text():
             raise Failure("the report has no branch")

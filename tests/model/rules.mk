@@ -1,6 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0
-TESTS += test-model
-
 MODEL_SOURCES := $(wildcard tests/model/*.S tests/model/*.c)
 
 build/model/test.elf: $(MODEL_SOURCES) $(wildcard tests/model/*.h) tests/model/link.ld | build-packages
@@ -14,4 +12,4 @@ build/model/test.img: build/model/test.elf
 
 .PHONY: test-model
 test-model: qemu build/model/test.img ## Check the emulator against the architecture, without Linux
-	@$(PYTHON) tests/model/run.py build/qemu-system-aarch64 build/model
+	@$(QUICK) tests/model

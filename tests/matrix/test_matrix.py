@@ -1,19 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The slow checks: what a distribution does to the series. An argument selects some by name."""
+"""The slow checks: what a distribution does to the series. $ONLY selects some by name."""
 import lzma
+import os
 import re
 import shutil
-import sys
 from functools import partial
 
 import compiling
 import each_patch
+import pytest
 import shipping
-from brbe import kconfig, kernel, sources, tap
+from brbe import kconfig, kernel, sources
 from brbe.apt import Apt, own_suite
 from brbe.cache import once
 from brbe.kbuild import ARM64, kbuild
-from brbe.steps import exit_with
 from compiling import OURS
 
 CLANG = ("ARCH=arm64", "LLVM=1", "CC=ccache clang")
@@ -71,13 +71,21 @@ CHECKS = {
     "each patch: the kernel": each_patch.kernel_builds,
     "each patch: the tools": each_patch.tools_build,
     "Sphinx": manual,
-    "kselftest's install": shipping.kselftests,
     "Debian's source package": shipping.debian_source_package,
-    "deb: our config": shipping.deb,
-    "deb: Debian 13's kernel, a user's config": shipping.deb_from_users_tree,
     "fresh clone": shipping.fresh_clone,
 }
+BOOTING = {
+    "kselftest's install": shipping.kselftests,
+    "deb: our config": shipping.deb,
+    "deb: Debian 13's kernel, a user's config": shipping.deb_from_users_tree,
+}
 
-if __name__ == "__main__":
-    chosen = {name: check for name, check in CHECKS.items() if re.search(sys.argv[1], name)}
-    exit_with(lambda: tap.run(chosen) if chosen else sys.exit(f"no check matches {sys.argv[1]}"))
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in BOOTING | CHECKS
+                                  if re.search(os.environ.get("ONLY", ""), name)])
+def test_check(machine, name):
+    if name in BOOTING:
+        BOOTING[name](machine)
+    else:
+        CHECKS[name]()

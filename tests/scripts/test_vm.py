@@ -83,6 +83,7 @@ def test_make_shell(home):
     assert (home / "version").read_text().startswith("perf version")
 
 
+@pytest.mark.early
 def test_make_demo():
     done = subprocess.run(["make", "demo"], cwd=REPO, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

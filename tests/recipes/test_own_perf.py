@@ -8,13 +8,14 @@ import shutil
 import struct
 from collections import Counter
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
+import pytest
 from brbe.paths import BUILD
-from brbe.steps import Failure
-from brbe.vm import Machine
-from recipes import cook, expect, find
-from reports import cooked, parse
+from recipes import cook, find
+from test_reports import cooked, parse
+
+pytestmark = pytest.mark.slow
 
 FOLDER = BUILD / "tools/mends"
 PERFS = {"ours": "./perf", "debian": "/usr/bin/perf"}
@@ -35,17 +36,16 @@ REPORTS = {
 }
 
 
-def run(script: str) -> None:
-    result = Machine(share=FOLDER).run(["sh", "-ec", script])
-    expect(result.returncode == 0, result.stderr)
-
-
 def header_string(text: bytes) -> bytes:
     return struct.pack("<I64s", 64, text)
 
 
-@cache
-def make_reports() -> None:
+@pytest.fixture(scope="module")
+def reports(machine):
+    def run(script):
+        result = machine(share=FOLDER).run(["sh", "-ec", script])
+        assert result.returncode == 0, result.stderr
+
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir()
     shutil.copy(BUILD / "tools/perf/perf", FOLDER)
@@ -67,17 +67,17 @@ def read(whose: str, name: str) -> str:
 
 
 def type_names(report: Reader) -> None:
-    expect("/ARM64_DEBUG_INST/" in report("native"), "a breakpoint lacks its arm64 name")
-    expect("/ARCH_4/" in report("foreign"), "another architecture's type has an arm64 name")
+    assert "/ARM64_DEBUG_INST/" in report("native"), "a breakpoint lacks its arm64 name"
+    assert "/ARCH_4/" in report("foreign"), "another architecture's type has an arm64 name"
 
 
 def statistics(report: Reader) -> None:
     types = Counter(entry.type for entry in parse(report("native")))
-    expect(types["FAULT_DATA"], "no fault was recorded")
+    assert types["FAULT_DATA"], "no fault was recorded"
     for name, count in types.items():
         share = float(find(rf"^ *{name}: +([\d.]+)%$", report("statistics")))
-        expect(abs(share - 100 * count / types.total()) < 0.06,
-               f"{name} is {count} of {types.total()} entries, not {share}%")
+        assert abs(share - 100 * count / types.total()) < 0.06, \
+            f"{name} is {count} of {types.total()} entries, not {share}%"
 
 
 def privilege(report: Reader) -> None:
@@ -89,36 +89,27 @@ def cycles(report: Reader) -> None:
     wanted = sum(entry.cycles for entry in parse(report("entries")))
     share, number = find(r"^ +([\d.]+% +[\d.]+)K ", report("blocks")).split("%")
     counted = 1000 * float(number) * 100 / float(share)
-    expect(abs(counted / wanted - 1) < 0.1, f"about {counted:.0f} of {wanted} cycles were counted")
+    assert abs(counted / wanted - 1) < 0.1, f"about {counted:.0f} of {wanted} cycles were counted"
 
 
 def history(report: Reader) -> None:
     text = report("history")
-    expect("(calltrace)" not in text, "some entries have lost their branch counts")
+    assert "(calltrace)" not in text, "some entries have lost their branch counts"
     find(r"(compress.c:\d+ \(COND_BWD)", text)
 
 
-def mend(check: Callable[[Reader], None]) -> None:
-    make_reports()
+@pytest.mark.xdist_group("bzip2-profile")
+@pytest.mark.parametrize("check", [type_names, statistics, privilege, cycles, history])
+def test_mend(reports, check):
     check(partial(read, "ours"))
-    try:
+    with pytest.raises(AssertionError) as fault:
         check(partial(read, "debian"))
-    except Failure as fault:
-        print(f"# Debian's perf: {str(fault).splitlines()[0]}")
-    else:
-        raise Failure("Debian's perf passes too, so this shows nothing")
+    print(f"Debian's perf: {str(fault.value).splitlines()[0]}")
 
 
-def shell_tests() -> None:
+def test_perfs_own_tests():
     output = cook("perf's own tests").read("tests.txt")
     for name in "Check branch stack sampling", "Check Arm BRBE":
-        expect(re.search(rf"{name}.*: Ok$", output, re.MULTILINE), output[-6000:])
-    expect(not re.search(r"(?i)\bskip|\[Failed", output), output[-6000:])
-    print(f"# {output.count('[Passed]')} of perf's checks and {output.count('[Success]')} of ours")
-
-
-CHECKS: dict[str, Callable[[], object]] = {
-    "perf test": shell_tests,
-    **{f"mend: {check.__name__}": partial(mend, check)
-       for check in (type_names, statistics, privilege, cycles, history)},
-}
+        assert re.search(rf"{name}.*: Ok$", output, re.MULTILINE), output[-6000:]
+    assert not re.search(r"(?i)\bskip|\[Failed", output), output[-6000:]
+    print(f"{output.count('[Passed]')} of perf's checks and {output.count('[Success]')} of ours")

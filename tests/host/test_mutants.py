@@ -1,35 +1,33 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Checks that the selftests catch each mutation of the driver: mutants.py [NAME-PATTERN]
+"""Checks that the selftests catch each mutation of the driver.
 
 One kernel holds all the mutations, and a parameter chooses one at run time.
 """
 import difflib
 import re
-import sys
-from dataclasses import replace
-from fnmatch import fnmatch
-from functools import partial
 
-from brbe import kernel, tap
+import pytest
+from brbe import kernel
 from brbe.cache import scratch
 from brbe.paths import BUILD
-from brbe.steps import Failure, exit_with
 from mutations import DRIVER, MUTATIONS, Mutation
-from selftests import MACHINE, Run
+from test_selftests import Run
+
+pytestmark = pytest.mark.slow
 
 OUT = BUILD / "mutants"
 CHOOSER = "int brbe_mutant;\ncore_param(brbe_mutant, brbe_mutant, int, 0644);\n"
 
 
 def mutated(text: str, mutation: Mutation, number: int) -> str:
-    if text.count(mutation.old) != 1:
-        raise Failure(f"the mutation '{mutation.name}' no longer fits {mutation.path}")
+    assert text.count(mutation.old) == 1, f"'{mutation.name}' no longer fits {mutation.path}"
     chosen = f"({{ extern int brbe_mutant; brbe_mutant == {number}; }})"
     return text.replace(mutation.old,
                         mutation.new.replace("MUTANT", chosen).replace("OLD", mutation.old))
 
 
-def build() -> None:
+@pytest.fixture(scope="module")
+def image():
     _, files = kernel.patched()
     before = {mutation.path: files[mutation.path].content.decode() for mutation in MUTATIONS}
     after = {**before, DRIVER: before[DRIVER] + CHOOSER}
@@ -41,28 +39,19 @@ def build() -> None:
                 before[path].splitlines(True), after[path].splitlines(True),
                 f"a/{path}", f"b/{path}")))
         kernel.mutant(work / "diff", OUT)
+    return OUT / "Image"
 
 
-def expect_caught(mutation: Mutation, number: int) -> None:
+@pytest.mark.parametrize("number, mutation", [*enumerate(MUTATIONS, 1)],
+                         ids=[re.sub(r"\W+", "_", mutation.name) for mutation in MUTATIONS])
+def test_caught(machine, image, number, mutation):
     """Each test must pass, and then fail in the same machine once the mutation is chosen."""
     program = f"{mutation.program} {mutation.tests}"
     choose = f"echo {number} >/sys/module/kernel/parameters/brbe_mutant"
-    machine = replace(MACHINE, kernel=OUT / "Image", cpu=mutation.cpu, mode=mutation.mode)
-    output = Run(machine, (f"{program}; {choose}", program)).output()
+    options = dict(kernel=image, cpu=mutation.cpu, mode=mutation.mode)
+    output = Run(options, (f"{program}; {choose}", program)).output(machine)
     count = len(mutation.tests.split())
     results = re.findall(r"^((?:not )?ok) \d+ \S+$", output, re.MULTILINE)
-    if results != ["ok"] * count + ["not ok"] * count:
-        raise Failure(output)
+    assert results == ["ok"] * count + ["not ok"] * count, output
     for reason, test in re.findall(r"^# (.*)\nnot ok \d+ (.*)", output, re.MULTILINE):
-        print(f"# {test}: {reason}")
-
-
-def main(pattern: str = "*") -> int:
-    build()
-    return tap.run({mutation.name: partial(expect_caught, mutation, number)
-                    for number, mutation in enumerate(MUTATIONS, 1)
-                    if fnmatch(mutation.name, pattern)})
-
-
-if __name__ == "__main__":
-    exit_with(partial(main, *sys.argv[1:]))
+        print(f"{test}: {reason}")

@@ -3,14 +3,12 @@
 import re
 import shutil
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 import perf_data
-from brbe import tap
-from brbe.cache import scratch
-from brbe.steps import Failure, exit_with
-from brbe.vm import Machine
+import pytest
+
+pytestmark = [pytest.mark.xdist_group("perf-record"), pytest.mark.early]
 
 COPY = "dd if=/dev/zero of=/dev/null count"
 RECORD = "perf record --no-buildid --no-bpf-event"
@@ -33,9 +31,15 @@ SCRIPT = "perf script -f -i released.data -F brstack >released.script 2>released
 COND, CALL, RET, SYSCALL, ERET = 1, 4, 6, 7, 11
 
 
-def expect(condition: object, message: str) -> None:
-    if not condition:
-        raise Failure(message)
+@pytest.fixture(scope="module")
+def work(machine, tmp_path_factory) -> Path:
+    script = "".join(
+        f"{command.replace(RECORD, f'{RECORD} -o {name}.data')} >{name}.log 2>&1\n"
+        f"echo $? >{name}.status\n" for name, command in COMMANDS.items())
+    work = tmp_path_factory.mktemp("perf-record")
+    shutil.copy(RELEASED, work / "released.data")
+    machine(share=work, smp=2).run(["sh", "-c", f"{script}{REPORT}\n{SCRIPT}"])
+    return work
 
 
 def in_kernel(address: int) -> bool:
@@ -43,104 +47,83 @@ def in_kernel(address: int) -> bool:
 
 
 def samples(work: Path, name: str) -> list[perf_data.Sample]:
-    expect((work / f"{name}.status").read_text() == "0\n", (work / f"{name}.log").read_text())
+    assert (work / f"{name}.status").read_text() == "0\n", (work / f"{name}.log").read_text()
     return perf_data.read(work / f"{name}.data")
 
 
 def entries(work: Path, name: str, event: int = 0) -> list[perf_data.Entry]:
     found = [entry for sample in samples(work, name) if sample.event == event
              for entry in sample.entries]
-    expect(len(found) >= 64, f"only {len(found)} entries")
+    assert len(found) >= 64, f"only {len(found)} entries"
     return found
 
 
-def all_cpus_with_types(work: Path) -> None:
+def test_all_cpus_with_types(work: Path) -> None:
     types = {entry.type for entry in entries(work, "all_cpus")}
-    expect({COND, CALL, RET} <= types and 0 not in types, f"the types are {types}")
+    assert {COND, CALL, RET} <= types and 0 not in types, f"the types are {types}"
 
 
-def one_cpu(work: Path) -> None:
+def test_one_cpu(work: Path) -> None:
     entries(work, "one_cpu")
 
 
-def plain_after_typed_has_no_stray_bits(work: Path) -> None:
+def test_plain_after_typed_has_no_stray_bits(work: Path) -> None:
     typed = entries(work, "typed")
-    expect({SYSCALL, ERET} <= {entry.type for entry in typed}, "no system call in the first")
-    expect({entry.priv for entry in typed} == {1, 2}, "the first lacks a level")
-    expect(not any(entry.type or entry.new_type or entry.priv for entry in entries(work, "plain")),
-           "the second has a type, a new_type or a priv")
+    assert {SYSCALL, ERET} <= {entry.type for entry in typed}, "no system call in the first"
+    assert {entry.priv for entry in typed} == {1, 2}, "the first lacks a level"
+    assert not any(entry.type or entry.new_type or entry.priv for entry in entries(work, "plain"))
 
 
-def plain_has_cycles(work: Path) -> None:
+def test_plain_has_cycles(work: Path) -> None:
     plain = entries(work, "plain")
     timed = sum(entry.cycles > 0 for entry in plain)
-    expect(timed > len(plain) * 0.9, f"{timed} of {len(plain)} entries have a cycle count")
+    assert timed > len(plain) * 0.9, f"{timed} of {len(plain)} entries have a cycle count"
 
 
-def user_only_has_whole_user_records(work: Path) -> None:
+def test_user_only_has_whole_user_records(work: Path) -> None:
     for entry in entries(work, "user"):
-        expect(all(address and not in_kernel(address) for address in (entry.source, entry.target)),
-               f"{entry.source:#x} -> {entry.target:#x}")
+        assert all(x and not in_kernel(x) for x in (entry.source, entry.target)), \
+            f"{entry.source:#x} -> {entry.target:#x}"
 
 
-def returns_at_both_levels(work: Path) -> None:
+def test_returns_at_both_levels(work: Path) -> None:
     found = {(entry.type, in_kernel(entry.source)) for entry in entries(work, "returns")}
-    expect(found == {(RET, False), (RET, True), (ERET, True)}, f"(type, in kernel): {found}")
+    assert found == {(RET, False), (RET, True), (ERET, True)}, f"(type, in kernel): {found}"
 
 
-def two_events_see_their_own_levels(work: Path) -> None:
+def test_two_events_see_their_own_levels(work: Path) -> None:
     for event, kernel in enumerate((False, True)):
         levels = {in_kernel(address) for entry in entries(work, "two_levels", event)
                   for address in (entry.source, entry.target) if address}
-        expect(levels == {kernel}, f"event {event} sees the wrong level")
+        assert levels == {kernel}, f"event {event} sees the wrong level"
 
 
-def call_graph_lbr_is_refused(work: Path) -> None:
+def test_call_graph_lbr_is_refused(work: Path) -> None:
     log = (work / "lbr.log").read_text()
-    expect((work / "lbr.status").read_text() != "0\n" and "support" in log, log)
+    assert (work / "lbr.status").read_text() != "0\n" and "support" in log, log
 
 
-def kernel_autofdo_recipe(work: Path) -> None:
+def test_kernel_autofdo_recipe(work: Path) -> None:
     stacks = [sample.entries for sample in samples(work, "kernel")]
-    expect(len(stacks) >= 50, f"only {len(stacks)} samples")
-    expect(sum(map(len, stacks)) >= 0.9 * 64 * len(stacks), "the stacks are short")
+    assert len(stacks) >= 50, f"only {len(stacks)} samples"
+    assert sum(map(len, stacks)) >= 0.9 * 64 * len(stacks), "the stacks are short"
     for stack in stacks:
         for newer, older in zip(stack, stack[1:]):
-            expect(0 <= newer.source - older.target < 4096,
-                   f"no straight line from {older.target:#x} to {newer.source:#x}")
+            assert 0 <= newer.source - older.target < 4096, \
+                f"no straight line from {older.target:#x} to {newer.source:#x}"
     # The report has a row for each pair of source and target functions.
     shares = Counter()
     for share, name in re.findall(r"([\d.]+)%\s+\[k\] (\S+)", (work / "kernel.report").read_text()):
         shares[name] += float(share)
     # Each takes two or more of the loop's 100 or so branches.
-    expect(min(shares["vfs_read"], shares["vfs_write"]) >= 1, f"the profile is {shares}")
+    assert min(shares["vfs_read"], shares["vfs_write"]) >= 1, f"the profile is {shares}"
 
 
-def file_of_the_first_release_reads_whole(work: Path) -> None:
+def test_file_of_the_first_release_reads_whole(work: Path) -> None:
     stacks = [[(entry.source, entry.target, entry.cycles) for entry in sample.entries]
               for sample in perf_data.read(RELEASED)]
-    expect((len(stacks), sum(map(len, stacks))) == RELEASED_SIZE, "the file has changed")
+    assert (len(stacks), sum(map(len, stacks))) == RELEASED_SIZE, "the file has changed"
     printed = [[(int(source, 16), int(target, 16), int(cycles)) for source, target, cycles in
                 re.findall(r"(0x\w+)/(0x\w+)/(?:[A-Z-]+/){3}(\d+)/", line)]
                for line in (work / "released.script").read_text().splitlines()]
-    expect(printed == stacks, f"perf shows other stacks\n{(work / 'released.log').read_text()}")
-
-
-CHECKS = (all_cpus_with_types, one_cpu, plain_after_typed_has_no_stray_bits, plain_has_cycles,
-          user_only_has_whole_user_records, returns_at_both_levels,
-          two_events_see_their_own_levels, call_graph_lbr_is_refused, kernel_autofdo_recipe,
-          file_of_the_first_release_reads_whole)
-
-
-def main() -> int:
-    script = "".join(
-        f"{command.replace(RECORD, f'{RECORD} -o {name}.data')} >{name}.log 2>&1\n"
-        f"echo $? >{name}.status\n" for name, command in COMMANDS.items())
-    with scratch() as work:
-        shutil.copy(RELEASED, work / "released.data")
-        Machine(share=work, smp=2).run(["sh", "-c", f"{script}{REPORT}\n{SCRIPT}"])
-        return tap.run({check.__name__.replace("_", " "): partial(check, work) for check in CHECKS})
-
-
-if __name__ == "__main__":
-    exit_with(main)
+    assert printed == stacks, f"perf shows other stacks\n{(work / 'released.log').read_text()}"

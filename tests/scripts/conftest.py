@@ -1,41 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Fixtures, and pytest's results as TAP."""
-import itertools
-import sys
-
+"""Fixtures for the tests of scripts/ and the Makefile."""
 import pytest
 from brbe import cache, tree
 from brbe.git import commit_base
 from toy import UPSTREAM, Toy, write_files
-
-numbers = itertools.count(1)
-
-
-def report_result(report):
-    # In TAP, a "#" in a name would start a directive.
-    name = report.nodeid.removeprefix("tests/tooling/").replace("#", "")
-    print("ok" if report.passed else "not ok", next(numbers), name)
-    if not report.passed:
-        print("", *report.longreprtext.splitlines(), sep="\n# ")
-    sys.stdout.flush()
-
-
-def pytest_runtest_logreport(report):
-    if report.when == "call" or not report.passed:
-        report_result(report)
-
-
-def pytest_report_teststatus():
-    return "", "", ""
-
-
-def pytest_collectreport(report):
-    if report.failed:
-        report_result(report)
-
-
-def pytest_collection_finish(session):
-    print(f"1..{len(session.items)}")
 
 
 @pytest.fixture

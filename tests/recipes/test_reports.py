@@ -2,12 +2,14 @@
 """Our perf reads what Debian's recorded of bzip2. Each report is held to the raw entries."""
 import re
 from collections import Counter
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+import pytest
 from brbe.steps import capture
-from recipes import Cooked, cook, expect, find
+from recipes import Cooked, cook, find
+
+pytestmark = [pytest.mark.xdist_group("bzip2-profile"), pytest.mark.early]
 
 MNEMONICS = {"COND": r"b\.\w+|[ct]bn?z", "UNCOND": "b", "IND": "br", "CALL": "bl",
              "IND_CALL": "blr", "RET": "ret"}
@@ -41,26 +43,26 @@ def entries() -> list[Entry]:
 
 
 def expect_share(what: str, reported: float, part: int, whole: int) -> None:
-    expect(part and abs(reported - 100 * part / whole) < 1,
-           f"{what}: {reported:.2f}% in the report, but {part} of {whole} in the entries")
+    assert part and abs(reported - 100 * part / whole) < 1, \
+        f"{what}: {reported:.2f}% in the report, but {part} of {whole} in the entries"
 
 
-def script() -> None:
+def test_script():
     raw = parse(cooked().read("addresses.txt"))
-    expect(len(raw) > 10_000 and [e[2:] for e in raw] == [e[2:] for e in entries()],
-           "brstack and brstacksym disagree")
+    assert len(raw) > 10_000 and [e[2:] for e in raw] == [e[2:] for e in entries()], \
+        "brstack and brstacksym disagree"
     listing = capture(["aarch64-linux-gnu-objdump", "-d", "--prefix-addresses", "-j.text", "bzip2"],
                       cooked().folder)
     code = {f"{name}+{int(offset or '0', 16):#x}": mnemonic for name, offset, mnemonic
             in re.findall(r"^\w+ <([^+>]+)(?:\+(\w+))?> (\S+)", listing, re.MULTILINE)}
     own = [entry for entry in entries() if entry.source in code]
-    expect(len(own) > 0.9 * len(raw), f"only {len(own)} of {len(raw)} entries are bzip2's")
+    assert len(own) > 0.9 * len(raw), f"only {len(own)} of {len(raw)} entries are bzip2's"
     for entry in own:
-        expect(re.fullmatch(MNEMONICS[entry.type], code[entry.source]),
-               f"{entry} is from a {code[entry.source]}")
+        assert re.fullmatch(MNEMONICS[entry.type], code[entry.source]), \
+            f"{entry} is from a {code[entry.source]}"
 
 
-def branch_stack() -> None:
+def test_branch_stack():
     rows = re.findall(r"([\d.]+)%.*\[\.\] (\S+) +\[\.\] (\S+)", cooked().read("branches.txt"))
     pairs = Counter((function(entry.source), function(entry.target)) for entry in entries())
     for pair, count in pairs.most_common(3):
@@ -68,14 +70,14 @@ def branch_stack() -> None:
                      count, len(entries()))
 
 
-def mispredict() -> None:
+def test_mispredict():
     for column, flag in ("Y", "M"), ("N", "P"):
         reported = find(rf"([\d.]+)% +{column}\b", cooked().read("mispredicts.txt"))
         expect_share(column, float(reported),
                      sum(entry.prediction == flag for entry in entries()), len(entries()))
 
 
-def total_cycles() -> None:
+def test_total_cycles():
     rows = re.findall(r"^ +([\d.]+)% .*\[(\w+\.c):\d+ -> ", cooked().read("blocks.txt"),
                       re.MULTILINE)
     its_functions = ("BZ2_compressBlock", "generateMTFValues")
@@ -84,26 +86,16 @@ def total_cycles() -> None:
                  sum(entry.cycles for entry in entries()))
 
 
-def branch_history() -> None:
+def test_branch_history():
     text = cooked().read("history.txt")
     for line in (r"mainGtU blocksort.c:\d+ \(CALL", r"mainSort blocksort.c:\d+ \(RET",
                  r"mainSort blocksort.c:\d+ \(cycles:[1-9]", r"\(COND_BWD.* predicted:[1-9]"):
         find(f"({line})", text)
 
 
-def annotate() -> None:
+def test_annotate():
     lines = re.findall(r"^ +[\d.]+ : +\w+: +(\S+).*# -[\d.]+% \(p:[\d.]+%\)",
                        cooked().read("annotated.txt"), re.MULTILINE)
-    expect(len(lines) > 10, "few instructions are marked as taken branches")
+    assert len(lines) > 10, "few instructions are marked as taken branches"
     for mnemonic in lines:
-        expect(re.fullmatch("|".join(MNEMONICS.values()), mnemonic), f"{mnemonic} is marked taken")
-
-
-CHECKS: dict[str, Callable[[], object]] = {
-    "perf script": script,
-    "perf report --branch-stack": branch_stack,
-    "perf report --sort mispredict": mispredict,
-    "perf report --total-cycles": total_cycles,
-    "perf report --branch-history": branch_history,
-    "perf annotate": annotate,
-}
+        assert re.fullmatch("|".join(MNEMONICS.values()), mnemonic), f"{mnemonic} is marked taken"

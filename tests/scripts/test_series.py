@@ -54,6 +54,7 @@ def tarball():
     return (BUILD / "linux-6.12-brbe.tar.gz").read_bytes()
 
 
+@pytest.mark.xdist_group("tarball")
 @pytest.mark.parametrize("heading", ["A git tree:", "A plain tree:", "Debian's linux source"])
 def test_the_tarballs_instructions_work(tarball, home, heading):
     subprocess.run(["tar", "-xz"], input=tarball, cwd=home, check=True)

@@ -1,35 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs the driver's kselftests on the emulator: selftests.py quick|full [MACHINE-PATTERN]"""
+"""Runs the driver's kselftests on each kind of machine."""
 import re
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from fnmatch import fnmatch
-from functools import partial
 from itertools import product
 from pathlib import Path
 
-from brbe import tap, vm
+import cpus
+import pytest
+import tap
 from brbe.paths import BUILD
-from brbe.steps import Failure, exit_with
-from brbe.vm import Machine
+from brbe.steps import log_of
+from cpus import FLAWS, PSEUDO_NMI, UNKIND
 
-MACHINE = Machine(share=BUILD / "selftests", smp=2, skip_idle=True)
+MACHINE = dict(share=BUILD / "selftests", smp=2, skip_idle=True)
 FROM_MEMORY = Path(__file__).with_name("from_memory.sh")
-PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
-AWKWARD = f"{vm.AWKWARD},brbe-irq-delay=40"
-# These entitle the driver to a short stack.
-UNKIND = f"{AWKWARD},brbe-self-empty=300,brbe-drop-inject=on"
+AWKWARD = f"{cpus.AWKWARD},{cpus.LATE}"
 
 # Each is a program and the patterns that pick its tests.
 STAYING_UP = ("brbe_open", "brbe_filters", "brbe_fields", "brbe_history", "brbe_gaps",
               "brbe_moves", "brbe_isolation")
-# Each way for a CPU to meet the driver's check of injection, and whether it then keeps history
-CHECKED = {"ignores": ("brbe-inject-ignore=on", "", False),
-           "trims-8": ("brbe-inject-trim=8", "", False),
-           "inject-off": ("", "arm_brbe.inject=off", False),
-           "drops-impdef": ("brbe-inject-drop-impdef=on", "", True),
-           "trims-2": ("brbe-inject-trim=2", "", True)}
 # What a kselftest says when it lowers its demands for such a CPU
 NO_HISTORY = "short stacks will do"
 CAPS = "/sys/bus/event_source/devices/armv8*/caps"
@@ -38,23 +28,24 @@ ONLINE = "/sys/devices/system/cpu/cpu1/online"
 
 @dataclass(frozen=True)
 class Run:
-    machine: Machine
+    options: dict  # of the machine, beyond MACHINE
     programs: tuple[str, ...]
     full_percent: int = 99
     keeps_history: bool = True
     setup: str = ":"  # a line of shell
     says: str = ""  # a part of the output
 
-    def output(self) -> str:
+    def output(self, machine) -> str:
         """What the programs printed, and the driver's lines of the kernel's log as notes."""
+        run = machine(**MACHINE | self.options).run
         script = f"{self.setup}; set -f"
         script += f"; export BRBE_SUSPEND=1 BRBE_FULL_PERCENT={self.full_percent}"
         script += "".join(f"; ./{program}" for program in self.programs)
         if "suspend" in script:
-            return self.machine.run(["sh", "-c", FROM_MEMORY.read_text(), "sh", script]).console
+            return run(["sh", "-c", FROM_MEMORY.read_text(), "sh", script]).console
         # The clock leaps while the host reads a file, which would use up a test's time.
         preload = "cp -r arm64 /tmp; cd /tmp/arm64; cat /lib/*/libc.so.6 /lib/ld-* >/dev/null"
-        result = self.machine.run(["sh", "-c", f"{preload}; {script}"])
+        result = run(["sh", "-c", f"{preload}; {script}"])
         logged = re.findall(r"arm_brbe: .*\n", result.console)
         return "# ".join([result.stdout + result.stderr, *logged])
 
@@ -62,7 +53,7 @@ class Run:
 def run_on(cpu: str, mode: str = "vhe", append: str = "", smp: int = 2,
            programs: tuple[str, ...] = ()) -> Run:
     power = "brbe_power hotplug*" + " deep_idle*" * ("lose-state" in cpu)
-    return Run(replace(MACHINE, cpu=cpu, mode=mode, append=append, smp=smp),
+    return Run(dict(cpu=cpu, mode=mode, append=append, smp=smp),
                programs or (*STAYING_UP, power), 75 if "self-empty" in cpu else 99)
 
 
@@ -77,14 +68,14 @@ def late_interrupts(mode: str) -> Run:
 
 def unlike(sizes: str, mode: str = "vhe") -> Run:
     """A small buffer, or none, on the way costs the task its history."""
-    return Run(replace(MACHINE, cpu=f"brbe-records-per-cpu={sizes}", mode=mode, smp=4),
+    return Run(dict(cpu=f"brbe-records-per-cpu={sizes}", mode=mode, smp=4),
                ("brbe_open", "brbe_gaps every_kind*", "brbe_history migration"),
                full_percent=0)
 
 
 def checked(name: str, mode: str, programs: tuple[str, ...]) -> Run:
     """The kselftests go by caps/branch_history, so that is checked here."""
-    cpu, append, passes = CHECKED[name]
+    _, cpu, append, passes = FLAWS[name]
     return replace(run_on(cpu, mode, append, programs=programs), keeps_history=passes,
                    setup=f'echo "# history on [$(cat {CAPS}/branch_history)]"',
                    says=f"history on [{'0-1' if passes else ''}]")
@@ -124,7 +115,7 @@ def quick() -> Iterator[tuple[str, Run]]:
     yield "ignores-vhe", checked("ignores", "vhe", (
         *seams, "brbe_snapshot no_hidden_gap no_hidden_gap_at_kprobe from_kprobe",
         "brbe_power hotplug"))
-    for name, mode in zip(list(CHECKED)[1:], ("nvhe", "el1", "vhe", "nvhe")):
+    for name, mode in zip(list(FLAWS)[1:], ("nvhe", "el1", "vhe", "nvhe")):
         yield f"{name}-{mode}", checked(name, mode, (
             *seams, "brbe_snapshot no_hidden_gap no_hidden_gap_at_kprobe"))
     yield "protected-unlike-hotplug", replugged_under_pkvm()
@@ -146,11 +137,11 @@ def full() -> Iterator[tuple[str, Run]]:
     for sizes, mode in product(("64:8:0:32", "8:64:16:0", "0:32:64:8"), ("vhe", "nvhe")):
         yield f"unlike-{sizes}-{mode}", unlike(sizes, mode)
     yield "unlike-64:32-keeps-history", Run(
-        replace(MACHINE, cpu="brbe-records-per-cpu=64:32"), ("brbe_history migration_event*",))
+        dict(cpu="brbe-records-per-cpu=64:32"), ("brbe_history migration_event*",))
     for mode in "vhe", "nvhe", "el1":
         yield f"suspend-{mode}", suspending(mode)
         yield f"late-interrupts-{mode}", late_interrupts(mode)
-    for name in CHECKED:
+    for name in FLAWS:
         yield f"{name}-vhe", checked(name, "vhe", (
             *STAYING_UP, "brbe_power hotplug*", "brbe_snapshot no_hidden* user* from_k*"))
 
@@ -161,59 +152,51 @@ def failures(output: str) -> str:
     return "\n".join(text for text in results if re.search(r"^not ok|# SKIP", text, re.MULTILINE))
 
 
-def expect_passes(name: str, run: Run) -> None:
-    output = run.output()
-    log = BUILD / "logs" / f"selftests-{name}.log"
+def expect_passes(machine, name: str, run: Run) -> None:
+    output = run.output(machine)
+    log = log_of(f"selftests-{name}")
     log.write_text(output)
     passed, failed = tap.judge(output)
-    if failed or output.count("TAP version") != len(run.programs):
-        raise Failure(f"{failures(output) or output}\nThe whole output is in {log}")
-    if run.says not in output:
-        raise Failure(f"{log} lacks: {run.says}")
+    assert not failed and output.count("TAP version") == len(run.programs), \
+        f"{failures(output) or output}\nThe whole output is in {log}"
+    assert run.says in output, f"see {log}"
     warnings = re.findall(r"arm_brbe: .*keeping no history.*", output)
-    if len(warnings) != (0 if run.keeps_history else 1):
-        raise Failure(f"the kernel logged {warnings}")
-    if run.keeps_history and run.full_percent and NO_HISTORY in output:
-        raise Failure(f"caps/branch_history lacks a CPU: see {log}")
-    print(f"# {name}: {passed} passed")
+    assert len(warnings) == (0 if run.keeps_history else 1)
+    if run.keeps_history and run.full_percent:
+        assert NO_HISTORY not in output, f"caps/branch_history lacks a CPU: see {log}"
+    print(f"{passed} passed")
     if fullness := [float(x) for x in re.findall(r"([\d.]+)% full at", output)]:
-        print(f"# stacks with history were {min(fullness)}% to {max(fullness)}% full (emulated)")
+        print(f"stacks with history were {min(fullness)}% to {max(fullness)}% full (emulated)")
+
+
+@pytest.mark.early
+@pytest.mark.parametrize("name", dict(quick()))
+def test_quick(machine, name):
+    expect_passes(machine, name, dict(quick())[name])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", dict(full()))
+def test_full(machine, name):
+    expect_passes(machine, name, dict(full())[name])
 
 
 def expect_plain_pmu(output: str) -> None:
     results = re.findall(r"^((?:not )?ok) \d+ (.*)", output, re.MULTILINE)
     ran = [x for x in results if "SKIP no PMU has a branch record buffer" not in x[1]]
-    if ran != [("ok", "open_agrees_with_caps"), ("ok", "instructions_without_stacks"),
-               ("ok", "cycles_without_stacks")]:
-        raise Failure(f"these did not skip: {ran}")
+    assert ran == [("ok", "open_agrees_with_caps"), ("ok", "instructions_without_stacks"),
+                   ("ok", "cycles_without_stacks")]
 
 
-def expect_skips_without_brbe() -> None:
+def test_they_skip_without_brbe(machine):
     """This is also the test of the installed runner, whose timeout a leaping clock would fire."""
-    machine = replace(MACHINE, cpu="brbe-records=0", skip_idle=False)
-    output = machine.run(["./run_kselftest.sh"]).stdout
+    output = machine(share=MACHINE["share"], smp=2, cpu="brbe-records=0").run(
+        ["./run_kselftest.sh"]).stdout
     programs = re.findall(r"^(?:not )?ok \d+ selftests: arm64: (.*)", output, re.MULTILINE)
     listed = (BUILD / "selftests/kselftest-list.txt").read_text().replace("arm64:", "").split()
-    if programs != [name if name == "brbe_open" else f"{name} # SKIP" for name in listed]:
-        raise Failure(f"only brbe_open should have run:\n{output}")
+    assert programs == [name + " # SKIP" * (name != "brbe_open") for name in listed], output
     expect_plain_pmu("\n".join(re.findall(r"^# (.*)", output, re.MULTILINE)))
 
 
-def expect_parameter_hides_brbe() -> None:
-    expect_plain_pmu(run_on("", append="arm64.nobrbe", programs=("brbe_open",)).output())
-
-
-def main(matrix: str, pattern: str = "*") -> int:
-    checks: dict[str, Callable[[], object]] = {
-        name: partial(expect_passes, name, run)
-        for name, run in {"quick": quick, "full": full}[matrix]()}
-    checks["no-brbe"] = expect_skips_without_brbe
-    checks["arm64.nobrbe"] = expect_parameter_hides_brbe
-    chosen = {name: check for name, check in checks.items() if fnmatch(name, pattern)}
-    if not chosen:
-        sys.exit(f"{pattern} matches none of: {' '.join(checks)}")
-    return tap.run(chosen)
-
-
-if __name__ == "__main__":
-    exit_with(partial(main, *sys.argv[1:]))
+def test_arm64_nobrbe_hides_brbe(machine):
+    expect_plain_pmu(run_on("", append="arm64.nobrbe", programs=("brbe_open",)).output(machine))

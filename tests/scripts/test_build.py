@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """The cache, the steps of a build, and the Makefile."""
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from brbe import cache, kconfig, kernel, lint, perf, steps, tap
+import tap
+from brbe import cache, kconfig, kernel, lint, perf, steps
 from brbe.patch import File
 from brbe.paths import BUILD, REPO
 from brbe.steps import Failure
@@ -114,16 +116,35 @@ def test_tap_is_judged(output, passed, failed):
     assert (got[0], len(got[1])) == (passed, failed)
 
 
-def test_the_runner_adds_up_and_heeds_exit_statuses(home):
-    (home / "Makefile").write_text("toy-good: shared\n\t@echo 1..2; echo ok; echo ok\n"
-                                   "toy-dies: | shared\n\t@echo 1..1; echo ok; false\n"
-                                   "shared:\n\t@sleep 0.5; echo built >>$@\n")
-    for suites, status, last in [(["toy-good", "toy-dies"], 1, "3 passed, 1 failed"),
-                                 (["toy-good"], 0, "2 passed, 0 failed")]:
-        done = subprocess.run([sys.executable, "-m", "brbe", "suites", *suites], cwd=home,
-                              capture_output=True, text=True)
-        assert (done.returncode, done.stdout.splitlines()[-1]) == (status, last)
-    assert (home / "shared").read_text() == "built\n"
+@pytest.mark.parametrize("second, options, passed, failed", [
+    ("def test(): print('a figure')", [], 2, 0),
+    ("def test(): assert False", [], 1, 1),
+    ("def test(): pytest.skip()", [], 1, 1),
+    ("@pytest.mark.xfail\ndef test(): pass", [], 1, 1),
+    ("def test(no_such_fixture): pass", [], 1, 1),
+    ("def test(): os._exit(0)", [], 1, 1),
+    ("pytest.skip(allow_module_level=True)", [], 1, 1),
+    ("import no_such_module", [], 1, 1),
+    ("", ["-k", "no_such_test"], 0, 1),
+], ids="pass fail skip xfail error crash skipped-file bad-file empty".split())
+def test_the_last_line_adds_up_and_the_status_agrees(tmp_path, second, options, passed, failed):
+    for name in "conftest.py", "pytest.ini":
+        shutil.copy(REPO / "tests" / name, tmp_path)
+    write_files(tmp_path, {"test_a.py": "def test(): pass",
+                           "test_b.py": f"import os, pytest\n{second}"})
+    done = subprocess.run([sys.executable, "-m", "pytest", *options], cwd=tmp_path, text=True,
+                          env=steps.environment({"PYTHONPATH": str(REPO / "scripts")}),
+                          capture_output=True)
+    assert done.stdout.splitlines()[-1] == f"{passed} passed, {failed} failed"
+    assert done.returncode == failed
+    assert failed or "a figure" in done.stdout
+
+
+def test_a_choice_of_tests_stays_text(tmp_path):
+    done = make("test-model", f"K=$(shell touch {tmp_path}/a) `touch {tmp_path}/b` \" it's")
+    assert done.returncode and done.stdout.endswith("0 passed, 1 failed\n")
+    assert f"$(shell touch {tmp_path}/a) `touch" in done.stderr
+    assert not [*tmp_path.iterdir()]
 
 
 def test_an_exception_excuses_only_its_type_and_files():

@@ -8,19 +8,13 @@ from pathlib import Path
 from brbe.apt import Apt
 from brbe.cache import once
 from brbe.paths import BUILD, REPO
-from brbe.steps import Failure, step
-
-
-def expect(condition: object, complaint: str) -> None:
-    if not condition:
-        raise Failure(complaint)
+from brbe.steps import step
 
 
 def find(pattern: str, text: str) -> str:
     """The pattern's one group, where it first matches"""
     found = re.search(pattern, text, re.MULTILINE)
-    if not found:
-        raise Failure(f"nothing matches {pattern} in:\n{text[-2000:]}")
+    assert found, f"nothing matches {pattern} in:\n{text[-2000:]}"
     return found[1]
 
 

@@ -1,0 +1,154 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Tests Linux as a guest of Debian's QEMU."""
+import re
+import shutil
+from functools import cache
+
+import migration
+import nested
+import perf_data
+import pytest
+import ring
+import tap
+from brbe.paths import BUILD
+from brbe.steps import capture
+from test_selftests import NO_HISTORY, STAYING_UP, failures
+
+pytestmark = pytest.mark.early
+
+RECORD = "record --no-buildid --no-bpf-event"
+# Host and guest run one kernel, at one address. Only the guest reads /dev/zero.
+PERF_SCRIPT = f"""
+echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
+boot
+guest 'ring & ring=$!; dd if=/dev/zero of=/dev/null bs=64 & sleep 0.02'
+perf kvm --guest -o kvm.data {RECORD} -b -e instructions -c 200003 -p "$qemu" -- sleep 0.04
+perf {RECORD} -o kernel.data -a -j any,k -c 100003 -- sleep 0.04
+guest 'kill $ring $!; wait; echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent'
+guest 'perf {RECORD} -b -e instructions:u -c {ring.PERIOD} ring &'
+guest 'until pidof ring; do sleep 0.02; done'
+perf {RECORD} -o host.data -a -b -c 1000003 -- sh -c 'sleep 0.1; perf --version'
+guest 'kill $!; wait; with_share cp perf.data /mnt/guest.data'
+"""
+# A guest's task switch takes many exits, which the emulator is slow at. A selftest that switches
+# every few branches takes half a minute. Left out are those that need what this guest lacks: idle
+# states, a clock that wakes it, KVM, and BTF.
+ALL_SELFTESTS = (*STAYING_UP, "brbe_power hotplug*",
+                 "brbe_snapshot [!f]* filter* from_[!f]* from_fexit_of_program")
+SOME_SELFTESTS = ("brbe_open", "brbe_filters any_user any_both_levels",
+                  "brbe_history migration", "brbe_gaps overflow_own exec")
+
+
+def hosts(boot):
+    return [pytest.param(mode, marks=[pytest.mark.xdist_group(f"guest-{boot}-{mode}"), *marks])
+            for mode, marks in (("vhe", []), ("nvhe", [pytest.mark.slow]))]
+
+
+@pytest.fixture(scope="module", params=hosts("perf"))
+def folder(machine, request):
+    with nested.share() as folder:
+        nested.run(machine(mode=request.param), folder, PERF_SCRIPT)
+        yield folder
+
+
+@cache
+def function(name: str) -> range:
+    symbols = capture(["aarch64-linux-gnu-nm", "--print-size", BUILD / "vmlinux"])
+    start, size = (int(x, 16) for x in re.search(rf"(\w+) (\w+) [tT] {name}\n", symbols).groups())
+    return range(start, start + size)
+
+
+def reaches(samples: list[perf_data.Sample], name: str) -> bool:
+    return any(entry.target in function(name) for sample in samples for entry in sample.entries)
+
+
+def expect_only_host_branches(samples: list[perf_data.Sample]) -> None:
+    assert sum(ring.holds(sample.ip) for sample in samples) >= 10, "the guest was not sampled"
+    full = sum(len(sample.entries) == ring.RECORDS for sample in samples)
+    print(f"{full} of {len(samples)} stacks are full")
+    assert full, "no stack is full"
+    assert not reaches(samples, "read_zero"), "a stack has the guest's kernel"
+    assert not any(ring.touches(entry) for sample in samples for entry in sample.entries), \
+        "a stack has the guest's user space"
+
+
+def test_perf_kvm_gives_guest_user_space(folder):
+    samples = [x for x in perf_data.read(folder / "kvm.data") if ring.holds(x.ip)]
+    pure = [x for x in samples if all(ring.holds(y.source) and ring.holds(y.target)
+                                      for y in x.entries)]
+    for sample in pure:
+        ring.expect_exact(sample)
+    full = sum(len(sample.entries) == ring.RECORDS for sample in pure)
+    assert full >= max(10, len(samples) * 3 / 4), f"{full} of {len(samples)} stacks are full"
+
+
+def test_perf_kvm_gives_guest_kernel(folder):
+    samples = perf_data.read(folder / "kvm.data")
+    assert reaches(samples, "read_zero"), "the guest's kernel is missing"
+    assert not reaches(samples, "kvm_arch_vcpu_ioctl_run"), "a stack has the host's kernel"
+
+
+def test_host_kernel_profile_beside_a_busy_guest(folder):
+    expect_only_host_branches(perf_data.read(folder / "kernel.data"))
+
+
+def test_host_profile_beside_a_recording_guest(folder):
+    expect_only_host_branches(perf_data.read(folder / "host.data"))
+
+
+def test_guest_profile_beside_a_recording_host(folder):
+    """The host's overflows shorten some stacks."""
+    samples = perf_data.read(folder / "guest.data")
+    for sample in samples:
+        ring.expect_exact(sample)
+    full = sum(len(sample.entries) == ring.RECORDS for sample in samples)
+    assert max(100, len(samples) / 2) <= full < len(samples), \
+        f"{full} of {len(samples)} stacks are full"
+
+
+@pytest.mark.parametrize("mode", hosts("save"))
+def test_stacks_are_exact_across_save_and_restore(machine, mode):
+    with nested.share() as folder:
+        nested.run(machine(mode=mode), folder, migration.SCRIPT)
+        print(f"{migration.check(folder)} (emulated)")
+
+
+def run_selftests(host, programs):
+    """Each program's output."""
+    script = "boot -smp 2; pin_vcpus; guest 'set -f'\n" + "".join(
+        f"guest 'with_share /mnt/arm64/{program} >log 2>&1; with_share cp log /mnt/{number}.log'\n"
+        for number, program in enumerate(programs))
+    with nested.share() as folder:
+        shutil.copytree(BUILD / "selftests/arm64", folder / "arm64")
+        nested.run(host, folder, script)
+        return {program: (folder / f"{number}.log").read_text()
+                for number, program in enumerate(programs)}
+
+
+def expect_passes(output):
+    passed, failed = tap.judge(output)
+    assert not failed, failures(output) or output
+    assert NO_HISTORY not in output, "the guest's driver keeps no history"
+    print(f"{passed} passed")
+
+
+@pytest.fixture(scope="module", params=hosts("selftests"))
+def some_outputs(machine, request):
+    return run_selftests(machine(mode=request.param, smp=2), SOME_SELFTESTS)
+
+
+@pytest.mark.parametrize("program", SOME_SELFTESTS, ids=lambda program: program.split()[0])
+def test_some_selftests(some_outputs, program):
+    expect_passes(some_outputs[program])
+
+
+@pytest.fixture(scope="module")
+def all_outputs(machine):
+    return run_selftests(machine(smp=2, timeout=3600), ALL_SELFTESTS)
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("guest-all-selftests")
+@pytest.mark.parametrize("program", ALL_SELFTESTS, ids=lambda program: program.split()[0])
+def test_all_selftests(all_outputs, program):
+    expect_passes(all_outputs[program])

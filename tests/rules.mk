@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0
+# The suites that build nothing of their own. The others have a rules.mk beside them.
+PACKAGES += python3-pytest python3-pytest-xdist quilt sqop sparse
+MATRIX_PACKAGES := clang lld llvm gcc-arm-linux-gnueabihf python3-sphinx python3-yaml
+
+PYTEST := $(PYTHON) -m pytest $${K:+"-k=$$K"}
+QUICK := $(PYTEST) -m 'not slow'
+SLOW := $(PYTEST) -m slow
+# For tests that keep both cores busy by themselves. Their output is shown as it comes.
+ALONE := $(SLOW) -n 0 --capture=no
+
+.PHONY: test test-kunit test-warnings test-tooling test-report test-report-full test-parts matrix
+test: qemu kernel headers rootfs ## Run the quick tests, two at a time (K=name chooses some)
+	@MAKEFLAGS= make --no-print-directory selftests kvm-selftests build/kvm/ring host-perf oracle \
+		build/model/test.img $(STRESS) || { echo '0 passed, 1 failed'; false; }
+	@$(QUICK) tests
+test-kunit: qemu kernel rootfs ## Run the driver's KUnit suites
+	@$(QUICK) tests/kunit
+test-warnings: kernel ## Compile the series' new files with W=1 and sparse
+	@$(QUICK) tests/warnings
+test-tooling: qemu kernel rootfs host-perf ## Test the scripts and make targets
+	@$(QUICK) tests/scripts
+test-parts: qemu headers rootfs ## Build and test each of the series' first three parts (slow)
+	@$(ALONE) tests/matrix/test_parts.py
+matrix: qemu kernel headers rootfs ## Check other configs, each patch, other trees, packages (slow; ONLY=regex)
+	@scripts/install-packages $(MATRIX_PACKAGES) $(DEB_PACKAGES)
+	@$(ALONE) tests/matrix/test_matrix.py
