@@ -155,32 +155,34 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 /**
  * brbe_reset() - set up this CPU's buffer after the CPU was powered up
  * @pmu: the CPU's PMU
+ *
+ * The first time, this also probes it. Interrupts must be disabled.
  */
 void brbe_reset(struct arm_pmu *pmu)
 {
 	struct pmu_hw_events *cpuc = this_cpu_ptr(pmu->hw_events);
 	struct branch_records *cpu = READ_ONCE(cpuc->branch_records);
-	bool first;
 
 	if (!cpu)
 		return;
 
 	guard(brbe)();
 
-	first = !cpu->cpuc;
-	if (first) {
-		cpu->cpuc = cpuc;
-		cpu->size = brbe_cpu_size();
+	if (cpu->cpuc) {
+		if (cpu->size)
+			brbe_buffer_reset(cpu);
+		return;
 	}
 
-	if (!cpu->size)
-		return;
+	cpu->size = brbe_cpu_size();
+	if (cpu->size) {
+		brbe_buffer_reset(cpu);
+		cpu->injects = brbe_check_injection(cpu->copy.records, cpu->size);
+	}
 
-	brbe_buffer_reset(cpu);
-	if (!first)
-		return;
+	/* To other CPUs, this says that the size and the check are settled. */
+	smp_store_release(&cpu->cpuc, cpuc);
 
-	cpu->injects = brbe_check_injection(cpu->copy.records, cpu->size);
 	if (cpu->injects)
 		cpumask_set_cpu(smp_processor_id(), &pmu->branch_history_cpus);
 
@@ -275,7 +277,8 @@ static int brbe_cpu_online(unsigned int cpu, struct hlist_node *node)
 			   per_cpu_ptr(brbe_cpus, other));
 
 	pmu->pmu.task_ctx_cache = brbe_task_ctx_cache;
-	brbe_reset(pmu);
+	scoped_guard(irqsave)
+		brbe_reset(pmu);
 
 	if (pmu->pmu.dev &&
 	    sysfs_update_group(&pmu->pmu.dev->kobj, pmu->attr_groups[ARMPMU_ATTR_GROUP_CAPS]))

@@ -29,7 +29,7 @@
  * records, and to save them is to add that copy to the task's history.
  *
  * The buffer is left running when the PMU is stopped. These functions run under
- * the brbe guard, or in the overflow handler.
+ * the brbe guard or in the overflow handler, unless they take the guard themselves.
  */
 
 #include <linux/irq_work.h>
@@ -300,9 +300,10 @@ void brbe_buffer_read(struct branch_records *cpu)
  * @cpuc: this CPU's events
  *
  * Branches have run since a freeze, so nothing can be added to frozen records.
- * They are still of use to an overflow that has yet to be handled, but that
- * never happens if its event is stopped first. Whoever cleared an overflow flag
- * followed that with an ISB, which has made its freeze visible.
+ * Unless a sample has just had them, they are kept for an overflow that has yet
+ * to be handled. Whoever cleared an overflow flag followed that with an ISB,
+ * which has made its freeze visible. The test needs no guard: an NMI can only
+ * restart the buffer, and to do so again hides no gap.
  */
 void brbe_buffer_resume(struct pmu_hw_events *cpuc)
 {

@@ -61,7 +61,8 @@ static unsigned int brbe_common_size(void)
 	for_each_possible_cpu(cpu) {
 		const struct branch_records *records = per_cpu_ptr(brbe_cpus, cpu);
 
-		if (!records->cpuc && !cpu_online(cpu))
+		/* Pairs with brbe_reset(). */
+		if (!smp_load_acquire(&records->cpuc) && !cpu_online(cpu))
 			continue;
 
 		if (!records->injects || (size && size != records->size))

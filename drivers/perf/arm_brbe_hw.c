@@ -219,7 +219,10 @@ unsigned int brbe_clean_records(struct brbe_record *records, unsigned int nr)
 	return record - records;
 }
 
-/* No two variants are alike, and the first eight give each bit both values. */
+/*
+ * No two variants are alike. The first eight have user and kernel addresses, give
+ * each of their bits both values, and have unknown, plain and overflowed counts.
+ */
 static struct brbe_record brbe_variant(struct brbe_record record, unsigned int n)
 {
 	unsigned int va_bits = max_t(unsigned int, vabits_actual, 48);
@@ -229,10 +232,12 @@ static struct brbe_record brbe_variant(struct brbe_record record, unsigned int n
 		bits ^= GENMASK_ULL(va_bits - 1, 2);
 	if (n & 2)
 		bits ^= GENMASK_ULL(63, va_bits);
+	if ((n & 2) && !(brbe_type_bit(record.info) & BRBE_EXCEPTION_TYPES))
+		record.info |= SYS_FIELD_PREP_ENUM(BRBINFx_EL1, EL, EL1);
 	if ((n & 4) && (record.info & BRBINFx_EL1_VALID_SOURCE))
 		record.info ^= BRBINFx_EL1_CCU | BRBINFx_EL1_MPRED |
-			       SYS_FIELD_PREP(BRBINFx_EL1, CC_EXP, n & 1 ? 7 : 8) |
-			       SYS_FIELD_PREP(BRBINFx_EL1, CC_MANT, n & 1 ? 0xff : 0);
+			       SYS_FIELD_PREP(BRBINFx_EL1, CC_EXP, n & 1 ? 0x3f : 2) |
+			       SYS_FIELD_PREP(BRBINFx_EL1, CC_MANT, n & 1 ? 0xff : 0xa4);
 
 	record.source ^= bits;
 	record.target ^= bits;

@@ -168,7 +168,7 @@ unsigned int brbe_build_stack(struct perf_branch_entry *entries,
  * @snapshot_busy: a BPF snapshot, which may itself hit a probe, is being taken
  * @snapshot: that snapshot's own copy, as it may interrupt the driver
  *
- * Only the state machine writes the members from @filter to @copy.
+ * Once the CPU is probed, only the state machine writes @filter to @copy.
  */
 struct branch_records {
 	unsigned int size;
