@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Boots one machine under the plugin, runs rounds in it, and reads the plugin's report."""
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -10,23 +11,15 @@ from pathlib import Path
 
 from brbe.paths import BUILD
 from brbe.steps import Failure, capture, tail
-from brbe.vm import AWKWARD, KERNEL_COMPLAINT, Machine
+from brbe.vm import KERNEL_COMPLAINT
+from cpus import AWKWARD, DROP_INJECT, Flaw
 
 HOOKS = ("cpu_switch_to", "wake_up_new_task", "perf_output_sample")
-UNKIND = f"{AWKWARD},brbe-self-empty=3000,brbe-drop-inject=on"
+UNKIND = f"{AWKWARD},brbe-self-empty=3000,{DROP_INJECT}"
 UNKIND_IRQ_DELAY = 60
 # The first run of sqlite3 reads it from the host, which is better done outside a round.
 SCRIPT = 'cp program /tmp && sqlite3 :memory: "" && exec /tmp/program "$@"'
 GUEST_OPTIONS = "earlycon=pl011,0x9000000 keep_bootcon loglevel=5 printk.devkmsg=on panic=-1"
-
-
-@dataclass(frozen=True)
-class Flaw:
-    """What is wrong with a CPU's injection of records, and whether the driver can live with it."""
-    name: str = ""
-    cpu: str = ""
-    append: str = ""
-    keeps_history: bool = True
 
 
 @dataclass(frozen=True)
@@ -49,6 +42,7 @@ class Report:
     counts: dict[tuple[str, str], Counter[str]] = field(
         default_factory=lambda: defaultdict(Counter))
     faults: list[str] = field(default_factory=list)
+    cpu_seconds: float = 0
 
     def total(self, *scenarios: str, view: str = "") -> Counter[str]:
         """The counts of these scenarios, and of this view; by default, of all."""
@@ -56,8 +50,12 @@ class Report:
                     if (key[0] in scenarios or not scenarios) and view in ("", key[1])), Counter())
 
 
-def parse_report(text: str) -> Report:
-    report = Report()
+def children_seconds() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def parse_report(text: str, cpu_seconds: float) -> Report:
+    report = Report(cpu_seconds=cpu_seconds)
     for line in text.splitlines():
         if line.startswith("count "):
             _, scenario, view, name, number = line.split()
@@ -95,8 +93,10 @@ def prepare_guest(folder: Path, kernel: Path, seed: int, scenarios: Sequence[str
             stdin=f'{source}/ {{ chosen {{ bootargs = "{arguments}"; }}; }};')
 
 
-def run_rounds(hardware: Hardware, kernel: Path, seed: int, scenarios: Sequence[str]) -> Report:
+def run_rounds(machine, hardware: Hardware, kernel: Path, seed: int,
+               scenarios: Sequence[str]) -> Report:
     """The kernel is a folder with an Image and its vmlinux."""
+    start = children_seconds()
     delay = UNKIND_IRQ_DELAY if hardware.unkind else 0
     cpu = f"brbe-records={hardware.records},brbe-seed={seed}"
     if hardware.unkind:
@@ -109,7 +109,7 @@ def run_rounds(hardware: Hardware, kernel: Path, seed: int, scenarios: Sequence[
                    *find_hooks(kernel / "vmlinux")]
         if guests := [scenario for scenario in scenarios if scenario.startswith("guest-")]:
             prepare_guest(folder, kernel, seed, guests)
-        result = Machine(
+        result = machine(
             kernel=kernel / "Image", cpu=f"{cpu},{hardware.flaw.cpu}", smp=hardware.smp,
             mode=hardware.mode, share=folder, skip_idle=True,
             append=f"irqchip.gicv3_pseudo_nmi={hardware.nmi:d} {hardware.flaw.append}",
@@ -119,4 +119,4 @@ def run_rounds(hardware: Hardware, kernel: Path, seed: int, scenarios: Sequence[
         if result.returncode or KERNEL_COMPLAINT.search(result.stderr):
             raise Failure(f"the rounds or the guest failed, with status {result.returncode}:\n"
                           + tail(result.stderr, 60))
-        return parse_report((folder / "report").read_text())
+        return parse_report((folder / "report").read_text(), children_seconds() - start)

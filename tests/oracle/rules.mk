@@ -1,5 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0
-TESTS += test-oracle
 PACKAGES += cpio device-tree-compiler
 
 build/oracle/plugin.so: $(wildcard tests/oracle/plugin/*) tests/oracle/protocol.h | qemu
@@ -9,14 +8,15 @@ build/oracle/plugin.so: $(wildcard tests/oracle/plugin/*) tests/oracle/protocol.
 		-o $@ $(filter %.c,$^)
 
 # Position-independent, so that each exec moves the code.
-build/oracle/program: $(wildcard tests/oracle/program/*) tests/oracle/protocol.h | build-packages
+build/oracle/program: $(wildcard tests/oracle/program/*) tests/oracle/protocol.h \
+		$(SHARED_HEADERS) | build-packages
 	@mkdir -p $(@D)
 	@$(CROSS_COMPILE)gcc -O2 -g -Wall -Werror -D_GNU_SOURCE -static-pie -pthread \
-		-o $@ $(filter %.c,$^)
+		-I$(SELFTESTS) -o $@ $(filter %.c,$^)
 
 .PHONY: oracle test-oracle test-oracle-full
 oracle: qemu kernel rootfs build/oracle/plugin.so build/oracle/program
 test-oracle: oracle ## Check sampled stacks against a log of what really ran
-	@$(PYTHON) tests/oracle/run.py quick
+	@$(QUICK) tests/oracle
 test-oracle-full: oracle ## Check ten million stacks in that way (slow)
-	@$(PYTHON) tests/oracle/run.py full --jobs 2
+	@$(SLOW) tests/oracle

@@ -1,0 +1,236 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Checks sampled branch stacks against a log of what the emulator really ran."""
+import itertools
+import os
+import pickle
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+from boot import Hardware, Report, run_rounds
+from brbe.cache import locked
+from cpus import FLAWS
+
+STEADY = ("steady", "steady-calls", "steady-thread")
+MOVES = ("rseq", "debugger-jump", "uprobe-stepped", "uprobe-simulated", "uprobe-return",
+         "emulation", "restart")
+HOST = (*STEADY, "dense", "dense-levels", "user", "switching", "exceptions", "faults", "kernel",
+        "levels", "cpu-wide", "cpu-wide-user", "mixed", "mixed-user", "rotation", "frequency",
+        "toggle", "toggle-wide", "throttle", "hotplug", "kvm", "sqlite")
+PC = (*MOVES, "debugger-step")
+GUESTS = ("guest-restore", "guest-user", "guest-levels", "guest-shared", "guest-watched",
+          "guest-watched-user")
+SCENARIOS = (*HOST, *PC, "mid-switch", "bulk", *GUESTS)
+VIEWS = ("host", "in-guest", "of-guest")
+# The workloads cause no SError and set no watchpoint.
+KINDS = ("b", "br", "bl", "blr", "ret", "cond", "isb", "eret", "call", "trap", "inst_debug",
+         "alignment", "inst_fault", "data_fault", "irq")
+PLANTED = ("dropped_entry", "foreign_address", "forbidden_address", "stale_stack",
+           "joined_history", "wrong_type", "wrong_priv", "wrong_cycles", "stray_bit")
+
+# The number of CPUs and the kind of interrupt each meet every size, mode and temper.
+SOUND = [Hardware(8 << size, ("vhe", "nvhe")[mode], bool(unkind),
+                  smp=(2, 4)[(size + mode + unkind) % 2], nmi=bool((size // 2 + mode + unkind) % 2))
+         for size, mode, unkind in itertools.product(range(4), range(2), range(2))]
+FLAWED = [
+    Hardware(32, "vhe", False, 2, False, FLAWS["drops-impdef"]),
+    Hardware(64, "nvhe", False, 2, True, FLAWS["trims-2"]),
+    Hardware(32, "vhe", False, 2, True, FLAWS["trims-8"]),
+    Hardware(64, "nvhe", False, 2, False, FLAWS["ignores"]),
+    Hardware(16, "vhe", False, 4, True, FLAWS["inject-off"]),
+]
+MACHINES = SOUND + FLAWED
+
+Plan = Mapping[Hardware, Sequence[str]]
+# The two unkind machines share the scenarios.
+QUICK: Plan = {
+    SOUND[1]: HOST[::2] + ("bulk",),
+    SOUND[6]: HOST + PC + ("mid-switch",) + GUESTS,
+    SOUND[11]: HOST[1::2],
+    SOUND[12]: HOST + PC + GUESTS,
+    FLAWED[0]: ("steady-thread", "toggle-wide"),
+    FLAWED[2]: ("steady-thread", "toggle-wide"),
+}
+# Guests are slow, so half of the sound machines do without.
+FULL: Plan = {
+    hardware: HOST + PC + ("mid-switch",) + ("bulk",) * 20
+    + GUESTS * (hardware in FLAWED[:2] or hardware in SOUND and hardware.records in (16, 64))
+    for hardware in MACHINES}
+# With the least number of good stacks with entries, for each view.
+CAMPAIGNS = {"quick": (QUICK, {"host": 50_000, "in-guest": 1000, "of-guest": 2000}),
+             "full": (FULL, {"host": 10_000_000, "in-guest": 5000, "of-guest": 20_000})}
+MARKS = {"quick": (), "full": pytest.mark.slow}
+
+
+def fullness(counts: Counter[str], records: int) -> float:
+    return counts["user_entries"] / max(counts["user_samples"] * records, 1)
+
+
+def whole_share(counts: Counter[str]) -> float:
+    """The stacks that are full, or reach back to their task's start or previous overflow."""
+    return counts["user_whole"] / max(counts["user_samples"], 1)
+
+
+class Campaign:
+    """The workers share the machines' reports in a folder, so that none is booted twice."""
+
+    def __init__(self, name, machine, options, folder):
+        self.plan, self.least = CAMPAIGNS[name]
+        self.name, self.machine, self.options, self.folder = name, machine, options, folder
+        assert 0 <= options.seed < 1 << 24, f"--seed must be from 0 to {(1 << 24) - 1}"
+        assert set(options.scenario or ()) <= set(SCENARIOS), f"the scenarios are {SCENARIOS}"
+
+    def report(self, hardware: Hardware) -> Report:
+        path = self.folder / f"{self.name}-{hardware}"
+        with locked(path):
+            if not path.exists():
+                path.touch()
+                path.write_bytes(pickle.dumps(run_rounds(
+                    self.machine, hardware, Path(self.options.kernel),
+                    self.options.seed * len(MACHINES) + MACHINES.index(hardware),
+                    self.options.scenario or self.plan[hardware])))
+            assert path.stat().st_size, f"{hardware} failed to run"
+            return pickle.loads(path.read_bytes())
+
+    @cached_property
+    def reports(self) -> dict[Hardware, Report]:
+        return {hardware: self.report(hardware) for hardware in self.plan}
+
+    def total(self, *scenarios: str, view: str = "") -> Counter[str]:
+        return sum((report.total(*scenarios, view=view) for report in self.reports.values()),
+                   Counter())
+
+    def kind_reports(self, keeps_history: bool) -> dict[Hardware, Report]:
+        reports = {each: report for each, report in self.reports.items()
+                   if not each.unkind and each.flaw.keeps_history == keeps_history}
+        assert reports, "no such machine ran"
+        return reports
+
+
+@pytest.fixture(params=[pytest.param(name, marks=MARKS[name]) for name in CAMPAIGNS])
+def campaign(request, machine, tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp()
+    return Campaign(request.param, machine, request.config.option,
+                    folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder)
+
+
+@pytest.mark.early
+@pytest.mark.parametrize("campaign, hardware", [
+    pytest.param(name, hardware, marks=MARKS[name]) for name, (plan, _) in CAMPAIGNS.items()
+    for hardware in plan], indirect=["campaign"], ids=str)
+def test_every_stack_is_exact(campaign, hardware):
+    report = campaign.report(hardware)
+    total = report.total()
+    print(f"{total['samples']} samples, {total['stacks']} with entries")
+    assert not total["faults"], (
+        f"{total['faults']} wrong stacks (--seed {campaign.options.seed} "
+        f"-k {campaign.name}-{hardware}), among them:\n" + "\n".join(report.faults[:8]))
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_enough_stacks_have_entries(campaign, view):
+    total = campaign.total(view=view)
+    print(f"{view}: {total['stacks']} good stacks with {total['entries']} entries; "
+          f"{total['across_switch']} span a switch, {total['across_exit']} an exit "
+          f"and {total['across_restore']} a restore")
+    assert total["stacks"] >= campaign.least[view], f"only {total['stacks']} stacks"
+
+
+def test_every_scenario_and_kind_of_branch_is_seen(campaign):
+    total = campaign.total()
+    print("entries: " + ", ".join(f"{total['kind:' + kind]} {kind}" for kind in KINDS))
+    for scenario in SCENARIOS:
+        stacks = campaign.total(scenario)["stacks"]
+        assert stacks >= 100, f"{scenario} gave only {stacks} stacks"
+    for kind in KINDS:
+        assert total["kind:" + kind], f"no stack held an entry of the kind {kind}"
+    assert total["throttles"], "no event was throttled"
+    assert total["exact_cycles"] >= total["entries"] / 3, "too many cycle counts are zero"
+
+
+def test_guests_stacks_span_exits_and_restores(campaign):
+    for mode in "vhe", "nvhe":
+        reports = [report for each, report in campaign.reports.items() if each.mode == mode]
+        for view, span in (("in-guest", "exit"), ("in-guest", "restore"), ("of-guest", "exit")):
+            stacks = sum(report.total(view=view)["across_" + span] for report in reports)
+            print(f"{mode}: {stacks} {view} stacks span {span}s")
+            assert stacks >= 5, f"{mode}: only {stacks} {view} stacks span {span}s"
+
+
+def test_stacks_reach_each_move_of_the_user_pc(campaign):
+    ended = {scenario: campaign.total(scenario)["ends_at_move"] for scenario in MOVES}
+    print("stacks that end at a move: " + ", ".join(f"{n} {name}" for name, n in ended.items()))
+    assert min(ended.values()) >= 50, "too few"
+
+
+def test_single_stepping_keeps_history(campaign):
+    stacks = campaign.total("debugger-step")["across_switch"]
+    print(f"{stacks} stacks span a stop in the debugger")
+    assert stacks >= 20, "too few"
+
+
+def test_samples_come_in_the_middle_of_a_switch(campaign):
+    samples = sum(report.total("mid-switch")["near_switch"]
+                  for hardware, report in campaign.reports.items() if hardware.nmi)
+    print(f"{samples} pseudo-NMIs came just after cpu_switch_to")
+    assert samples >= 10, "too few"
+
+
+def test_user_stacks_stay_full_across_switches(campaign):
+    for hardware, report in campaign.kind_reports(keeps_history=True).items():
+        counts = report.total(*STEADY)
+        full = fullness(report.total("steady-thread"), hardware.records)
+        print(f"{hardware}: a thread's stacks are {full:.1%} full; {counts['user_whole']} of "
+              f"{counts['user_samples']} steady stacks lost nothing")
+        assert full >= 0.99, f"{hardware}: a thread's stacks are {full:.2%} full"
+        # Each CPU has a counter of its own, so two overflows may come close together.
+        assert whole_share(counts) >= 0.99, \
+            f"{hardware}: only {whole_share(counts):.2%} of stacks lost nothing"
+        assert counts["across_switch"] >= counts["stacks"] / 50 and counts["across_cpus"], (
+            f"{hardware}: of {counts['stacks']} stacks only {counts['across_switch']} "
+            f"span a switch and {counts['across_cpus']} a migration")
+
+
+def test_a_failed_self_check_gives_stacks_but_no_history(campaign):
+    for hardware, report in campaign.kind_reports(keeps_history=False).items():
+        thread = report.total("steady-thread")
+        print(f"{hardware}: a thread's stacks are {fullness(thread, hardware.records):.1%} full")
+        assert thread["stacks"] >= max(thread["samples"] / 2, 10), \
+            f"{hardware}: {thread['stacks']} of {thread['samples']} stacks have entries"
+        spanning = report.total()["across_switch"]
+        assert not spanning, f"{hardware}: {spanning} stacks span a switch"
+
+
+def test_kernel_stacks_end_before_the_interrupt(campaign):
+    for hardware, report in campaign.reports.items():
+        total = report.total()
+        assert hardware.unkind or total["kernel_in_handler"] <= total["kernel_stacks"] / 100, (
+            f"{hardware}: {total['kernel_in_handler']} of {total['kernel_stacks']} "
+            "stacks end inside the interrupt")
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_planted_faults_are_caught(campaign, view):
+    total = campaign.total(view=view)
+    for fault in PLANTED + ("host_address",) * (view != "host"):
+        planted, missed, ran_too = (total[f"{name}:{fault}"]
+                                    for name in ("planted", "missed", "ran_too"))
+        print(f"{fault}: {planted - missed - ran_too} of {planted} caught; "
+              f"{ran_too} became another true run")
+        assert planted >= 100, f"only {planted} were planted"
+        assert not missed, f"{missed} were missed"
+        assert ran_too <= planted / 100, f"{ran_too} passed for another run"
+
+
+def test_no_stack_is_wrong_in_all(campaign):
+    total = campaign.total()
+    planted, missed, ran_too = (
+        sum(number for name, number in total.items() if name.startswith(prefix))
+        for prefix in ("planted:", "missed:", "ran_too:"))
+    seconds = sum(report.cpu_seconds for report in campaign.reports.values())
+    print(f"in all: {total['samples']} samples, {total['stacks']} good stacks with entries, "
+          f"{total['faults']} wrong stacks; {planted - missed - ran_too} of {planted} planted "
+          f"faults refused; {seconds:.0f} CPU seconds")
+    assert not total["faults"]
