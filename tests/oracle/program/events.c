@@ -4,25 +4,25 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "events.h"
 #include "maze.h"
+#include "perf_ring.h"
 
 #define MAX_CPUS	8
 #define MAX_FDS		128
 
 /* Nothing is consumed during a round, so a ring never wraps. A full one takes no more. */
-struct ring {
-	struct perf_event_mmap_page *page;
+struct output {
+	struct ring ring;
 	int fd;
 	int leader;		/* of the last group on this CPU */
 };
 
 /* One for any CPU, then one for each. */
-static struct ring rings[1 + MAX_CPUS];
+static struct output outputs[1 + MAX_CPUS];
 static int fds[MAX_FDS];
 static unsigned int nr_fds;
 static int target_pid;
@@ -56,15 +56,13 @@ void follow_task(int pid)
 	target_pid = pid;
 }
 
-static void attach_ring(struct ring *ring, int fd, size_t size)
+static void attach_ring(struct output *output, int fd, size_t size)
 {
-	if (ring->page) {
-		control(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd);
-		return;
-	}
-	ring->fd = fd;
-	ring->page = mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (ring->page == MAP_FAILED)
+	if (output->ring.page)
+		control(fd, PERF_EVENT_IOC_SET_OUTPUT, output->fd);
+	else if (ring_map(&output->ring, fd, size, 0))
+		output->fd = fd;
+	else
 		err(1, "cannot map a ring");
 }
 
@@ -90,20 +88,20 @@ static void open_on_cpu(const struct event *event, int target, int cpu)
 		.cpu_wide = event->scope == SCOPE_CPU_WIDE || event->scope == SCOPE_CGROUP,
 		.of_guest = event->of_guest,
 	};
-	struct ring *ring = &rings[1 + cpu];
+	struct output *output = &outputs[1 + cpu];
 	int fd;
 
 	if (nr_fds == MAX_FDS)
 		errx(1, "more than %d events", MAX_FDS);
-	fd = syscall(SYS_perf_event_open, &attr, target, cpu, event->grouped ? ring->leader : -1,
+	fd = syscall(SYS_perf_event_open, &attr, target, cpu, event->grouped ? output->leader : -1,
 		     event->scope == SCOPE_CGROUP ? PERF_FLAG_PID_CGROUP : 0);
 	if (fd < 0)
 		err(1, "cannot open event %llu, scope %d, CPU %d, branch_sample_type %#llx",
 		    event->config, event->scope, cpu, event->filter);
 	fds[nr_fds++] = fd;
 	if (!event->grouped)
-		ring->leader = fd;
-	attach_ring(ring, fd, (event->ring_mb ?: 2) << 20);
+		output->leader = fd;
+	attach_ring(output, fd, (event->ring_mb ?: 2) << 20);
 
 	control(fd, PERF_EVENT_IOC_ID, (unsigned long)&told.id);
 	tell_oracle(ORACLE_EVENT, &told, sizeof(told));
@@ -166,13 +164,12 @@ void disable_events(void)
 
 void hand_over_events(void)
 {
-	for (struct ring *ring = rings; ring <= &rings[MAX_CPUS]; ring++) {
-		if (!ring->page)
-			continue;
-		tell_oracle(ORACLE_RING, (void *)ring->page + ring->page->data_offset,
-			    ring->page->data_head);
-		munmap(ring->page, getpagesize() + ring->page->data_size);
-		ring->page = NULL;
+	for (int i = 0; i <= MAX_CPUS; i++) {
+		struct ring *ring = &outputs[i].ring;
+
+		if (ring->page)
+			tell_oracle(ORACLE_RING, ring_data(ring), ring_head(ring));
+		ring_unmap(ring);
 	}
 	while (nr_fds)
 		close(fds[--nr_fds]);

@@ -143,7 +143,7 @@ int main(int argc, char **argv)
 		set_up_guest();
 	set_up_machine();
 	if (in_guest)
-		ask_vmm(VMM_PAUSE);
+		ask_vmm(VMM_WAIT);
 
 	/* A round's events depend on its place alone, not on the timing of those before. */
 	for (seed = strtoull(argv[1], NULL, 10) << 20 | in_guest << 19; argv[2]; seed++) {
@@ -156,7 +156,7 @@ int main(int argc, char **argv)
 		else
 			run_round(scenario);
 		if (in_guest)
-			ask_vmm(VMM_PAUSE);
+			ask_vmm(VMM_WAIT);
 	}
 	return 0;
 }

@@ -2,7 +2,6 @@
 /* A tiny KVM guest, so that a hypervisor and a guest run between host branches. */
 #include <err.h>
 #include <errno.h>
-#include <string.h>
 #include <sys/ioctl.h>
 
 #include "vm.h"
@@ -30,9 +29,8 @@ void run_vcpu(void)
 	const char *start, *end;
 
 	if (!vm.ram) {
-		create_vm(&vm, MEMORY_SIZE);
 		asm("adr %0, vcpu_code\n adr %1, vcpu_code_end" : "=r"(start), "=r"(end));
-		memcpy(vm.ram, start, end - start);
+		create_vm(&vm, MEMORY_SIZE, start, end - start);
 	}
 	if (ioctl(vm.vcpu, KVM_RUN, 0) && errno != EINTR)
 		err(1, "KVM_RUN");

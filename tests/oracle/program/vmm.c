@@ -78,7 +78,7 @@ static void print(char c)
 	}
 }
 
-/* Until it asks to be paused. */
+/* Until it ends its round. */
 void run_guest(void)
 {
 	for (;;) {
@@ -96,7 +96,7 @@ void run_guest(void)
 		}
 
 		switch (vm.run->mmio.data[0]) {
-		case VMM_PAUSE:
+		case VMM_WAIT:
 			return;
 		case VMM_DISTURB:
 			disturb_every(DISTURB_US);
@@ -121,11 +121,11 @@ void boot_guest(void)
 	if (vm.ram)
 		return;
 	sigaction(SIGALRM, &action, NULL);
-	create_vm(&vm, RAM_SIZE);
+	create_vm(&vm, RAM_SIZE, "", 0);
 	load("Image", 0, DTB_OFFSET);
 	load("guest.dtb", DTB_OFFSET, INITRD_OFFSET - DTB_OFFSET);
 	load("initramfs", INITRD_OFFSET, INITRD_SIZE);
-	set_x0(&vm, RAM_BASE + DTB_OFFSET);
+	vm_set_reg(&vm, VM_CORE_REG(regs.regs[0]), RAM_BASE + DTB_OFFSET);
 	run_guest();
 }
 

@@ -4,7 +4,7 @@
 
 /* What the guest asks of its VMM, by a character on its console. */
 enum vmm_request {
-	VMM_PAUSE = 1,	/* until the next round */
+	VMM_WAIT = 1,	/* until the next round */
 	VMM_DISTURB,	/* from now on, stop the vCPU at odd times */
 	VMM_LEAVE_BE,
 	VMM_RESTORE,	/* save and restore it now */
