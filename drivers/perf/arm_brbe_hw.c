@@ -38,7 +38,8 @@ unsigned int brbe_cpu_size(void)
 
 /*
  * Each record has three system registers of its own, whose number is part of
- * the instruction. The reads are therefore laid out in a straight line.
+ * the instruction. The reads are therefore laid out in a straight line: a loop
+ * round a switch adds 30% to the instructions of a sample.
  */
 #define read_info(n)	read_sysreg_s(SYS_BRBINF_EL1((n)))
 

@@ -215,8 +215,8 @@ static inline u64 brbe_cycles(u64 info)
 }
 
 /*
- * An entry, with its bit fields as one word. To fill them in one by one takes
- * twice as long as all the rest of the decoding.
+ * An entry, with its bit fields as one word that comes from a table. To decode
+ * each record field by field doubles the instructions of a sample.
  */
 union brbe_entry {
 	struct perf_branch_entry perf;
