@@ -15,6 +15,8 @@
 
 /* Between the probed code and the stop */
 #define MAX_WASTED	9
+/* BPF's trampoline also calls migrate_disable(), which takes four branches. */
+#define MAX_WASTED_FEXIT	10
 /* The helper's share of those: the call to it, and one more */
 #define MAX_OWN		2
 
@@ -98,11 +100,11 @@ static struct reach measure(struct range probed, const struct probe *probe, int 
 	return measure_with(open_recorder(BR_ANY | KERNEL), probed, probe, program);
 }
 
-static void expect_little_waste(struct reach reach)
+static void expect_waste_within(struct reach reach, unsigned int most)
 {
-	if (!reach.shown && machine.pmu.records <= MAX_WASTED)
+	if (!reach.shown && machine.pmu.records <= most)
 		skip("too few records to reach the probed code");
-	expect(reach.wasted <= MAX_WASTED, "no more than %d may be wasted", MAX_WASTED);
+	expect(reach.wasted <= most, "no more than %u may be wasted", most);
 }
 
 static void from_tracepoint(uint64_t unused)
@@ -110,14 +112,14 @@ static void from_tracepoint(uint64_t unused)
 	struct range probed = kernel_function("syscall_trace_enter");
 	struct probe probe = probe_tracepoint("sys_enter");
 
-	expect_little_waste(measure(probed, &probe, 0));
+	expect_waste_within(measure(probed, &probe, 0), MAX_WASTED);
 }
 
 static void from_fexit(uint64_t unused)
 {
 	struct probe probe = probe_fexit(PROBED);
 
-	expect_little_waste(measure(kernel_function(PROBED), &probe, 0));
+	expect_waste_within(measure(kernel_function(PROBED), &probe, 0), MAX_WASTED_FEXIT);
 }
 
 static void from_fexit_of_program(uint64_t unused)
@@ -126,7 +128,7 @@ static void from_fexit_of_program(uint64_t unused)
 	struct probe probe = probe_fexit_of_program(program);
 	struct reach reach = measure(program_code(program), &probe, program);
 
-	expect_little_waste(reach);
+	expect_waste_within(reach, MAX_WASTED_FEXIT);
 	expect(reach.wasted + reach.shown == machine.pmu.records,
 	       "%lu branches of the loop do not fill the rest", reach.shown);
 }
@@ -135,7 +137,7 @@ static void from_kprobe(uint64_t on_return)
 {
 	struct probe probe = probe_kprobe(PROBED, on_return);
 
-	expect_little_waste(measure(kernel_function(PROBED), &probe, 0));
+	expect_waste_within(measure(kernel_function(PROBED), &probe, 0), MAX_WASTED);
 }
 
 /* Some tracers keep the buffer on with an event whose samples nobody reads. */
@@ -146,7 +148,8 @@ static void from_kprobe_with_frequency(uint64_t unused)
 					    .frequency = 1000, .unmapped = true, .cycles = true,
 					    .counted = COUNT_BOTH);
 
-	expect_little_waste(measure_with(recorder, kernel_function(PROBED), &probe, 0));
+	expect_waste_within(measure_with(recorder, kernel_function(PROBED), &probe, 0),
+			    MAX_WASTED);
 }
 
 /* The snapshots must be the very branches that the walk took before the overflow. */
