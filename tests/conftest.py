@@ -53,7 +53,7 @@ class Reporter:
 
     def show_progress(self):
         while not self.ended.wait(60):
-            print("[running]", *self.running.copy(), flush=True)
+            print("[running]", *(test.partition("@")[0] for test in [*self.running]), flush=True)
 
     def show(self, report, seconds=0):
         passed = report.passed and not hasattr(report, "wasxfail")

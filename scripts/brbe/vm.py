@@ -117,6 +117,7 @@ class Machine:
         el2 = "off" if self.mode == "el1" else "on"
         sleep = "off" if self.skip_idle else "on"
         return [
+            "setpriv", "--pdeathsig=KILL",  # or it would outlive a test that is killed
             str(self.qemu.absolute()), "-nodefaults", "-display", "none", "-nic", "none",
             "-no-reboot", "-M", f"virt,gic-version=3,virtualization={el2}",
             "-cpu", f"max,pauth-impdef=on,sve=off,sme=off,{self.cpu}".rstrip(","),
