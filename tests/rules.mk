@@ -20,6 +20,10 @@ test-warnings: kernel ## Compile the series' new files with W=1 and sparse
 	@$(QUICK) tests/warnings
 test-tooling: qemu kernel rootfs host-perf ## Test the scripts and make targets
 	@$(QUICK) tests/scripts
+test-report: qemu kernel rootfs selftests ## Run brbe-report on good, faulty and missing hardware
+	@$(QUICK) tests/report
+test-report-full: qemu kernel kernel-mainline rootfs selftests ## Run it on mainline, and on rarer machines (slow)
+	@$(SLOW) tests/report
 test-parts: qemu headers rootfs ## Build and test each of the series' first three parts (slow)
 	@$(ALONE) tests/matrix/test_parts.py
 matrix: qemu kernel headers rootfs ## Check other configs, each patch, other trees, packages (slow; ONLY=regex)
