@@ -47,7 +47,10 @@ def options(flavour: str = "") -> kconfig.Options:
 
 
 def stock_options() -> kconfig.Options:
-    return {option: value for option, value in options().items() if "BRBE" not in option}
+    """Debug information would lengthen the build by a fifth, and the code is the same without."""
+    return {"CONFIG_DEBUG_INFO_NONE": "y",
+            **{option: value for option, value in options().items()
+               if "BRBE" not in option and "DEBUG_INFO" not in option}}
 
 
 def source() -> None:
