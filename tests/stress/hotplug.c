@@ -20,7 +20,7 @@ void plug_cpus(void)
 	while (mixing()) {
 		int cpu = 1 + below(machine.nr_cpus - 1);
 
-		usleep(below(1000000));
+		usleep(below(500000));
 		set_online(cpu, "0");
 		usleep(below(100000));
 		set_online(cpu, "1");

@@ -23,7 +23,7 @@
 
 #define SECOND		1000000000ULL
 /* How much longer a slow machine may take to do everything once */
-#define PATIENCE	(600 * SECOND)
+#define PATIENCE	(150 * SECOND)
 
 #define CLASSES		(BR_ANY | BR_ANY_CALL | BR_ANY_RET | BR_CALL | BR_IND_CALL | \
 			 BR_IND_JUMP | BR_COND)
@@ -120,7 +120,7 @@ static void add_random_actions(struct walk *walk)
 		walk_add(walk, *one_of(calls), NO_CALL);
 	}
 	/* A host with few cores must have time for the rest of the mix. */
-	walk_add(walk, call_sleep(walk, 1000 + below(20000)), NO_CALL);
+	walk_add(walk, call_sleep(walk, 1000 + below(10000)), NO_CALL);
 }
 
 static void run_exec(void *worker)
@@ -200,8 +200,6 @@ static void replace_worker(struct worker *worker)
 	}
 	walk->owner = worker->pid;
 	must(setpgid(worker->pid, 0));
-	/* The operations come first. */
-	must(setpriority(PRIO_PROCESS, worker->pid, 10));
 	move_at_random(worker->pid);
 	task_start(worker->pid);
 	done(WORKER_REPLACED, 1);
@@ -351,18 +349,18 @@ static void change_period(void)
 
 static void operate(void)
 {
-	switch (below(20)) {
-	case 0 ... 5:
+	switch (below(40)) {
+	case 0 ... 6:
 		return replace_event(one_of(events));
-	case 6:
+	case 7:
 		return close_event(one_of(events));
-	case 7 ... 9:
-		return toggle_event();
-	case 10 ... 12:
-		return change_period();
-	case 13 ... 14:
+	case 8 ... 9:
 		return replace_worker(one_of(workers));
-	case 15 ... 17:
+	case 10 ... 19:
+		return toggle_event();
+	case 20 ... 25:
+		return change_period();
+	case 26 ... 33:
 		return signal_worker();
 	default:
 		return move_at_random(any_task());
@@ -421,7 +419,7 @@ static const char *missing_deed(unsigned int nr_deeds)
 void random_mix(uint64_t unused)
 {
 	unsigned int nr_deeds = setting("GUESTS_HAVE_BRBE") ? NR_DEEDS : GUEST_STACK;
-	uint64_t start = now_ns(), end = start + setting("MIX") * SECOND;
+	uint64_t start = now_ns(), end = start + setting("MIX_MS") * (SECOND / 1000);
 
 	need_cpus(MAX_CPUS);
 	srandom(setting("SEED"));
@@ -429,6 +427,9 @@ void random_mix(uint64_t unused)
 	change_setting(MAX_SAMPLE_RATE, "500");
 	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
 	must(prctl(PR_SET_CHILD_SUBREAPER, 1));
+	/* This task waits for the others often enough without queueing behind them too. */
+	must(sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){}));
+	must(setpriority(PRIO_PROCESS, 0, -20));
 	progress = mmap(NULL, sizeof(*progress), PROT_READ | PROT_WRITE,
 			MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	expect(progress != MAP_FAILED, "mmap: %m");
@@ -445,7 +446,7 @@ void random_mix(uint64_t unused)
 	}
 	end_tasks();
 
-	note("in %.1f seconds:", (double)(now_ns() - start) / SECOND);
+	note("in %.1f seconds of the machine's clock:", (double)(now_ns() - start) / SECOND);
 	for (unsigned int i = 0; i < nr_deeds; i++)
 		note("%7lu %s", progress->deeds[i], deed_names[i]);
 	expect(!missing_deed(nr_deeds), "there were no %s", missing_deed(nr_deeds));

@@ -21,6 +21,9 @@ UNKIND = (*AWKWARD.split(","), SELF_EMPTY, "brbe-drop-inject=on", "brbe-inject-d
 UNEQUAL, NO_HISTORY = "brbe-records-per-cpu=64:8:0:32", "brbe-inject-ignore=on"
 BUFFERS = (*(f"brbe-records={records}" for records in (8, 16, 32, 32, 64, 64)),
            UNEQUAL, NO_HISTORY)
+# QEMU's counter runs at 1 GHz at most, so a claim of more slows the kernel's clock. At full speed
+# these kernels would spend most of their time in the tick.
+SLOWDOWN = 4
 # A CPU that the host does not run for a while has not stalled.
 PATIENT = "rcupdate.rcu_cpu_stall_timeout=300 rcupdate.rcu_expedited=1"
 KCSAN = "/sys/kernel/debug/kcsan"
@@ -33,14 +36,20 @@ def number(name: str, default: int) -> int:
     return int(text)
 
 
+def seeks_leaks(seed: int) -> bool:
+    """Kmemleak makes a boot several times as long."""
+    return seed % 20 == 0
+
+
 def machine_for(seed: int, seconds: int) -> Machine:
     choose = random.Random(seed)
-    cpu = [choose.choice(BUFFERS), f"brbe-seed={seed}",
+    cpu = [choose.choice(BUFFERS), f"brbe-seed={seed}", f"cntfrq={SLOWDOWN * 10**9}",
            *(option for option in UNKIND if choose.random() < 0.5)]
     return Machine(kernel=BUILD / ("kcsan" if seed % 2 else "debug") / "Image",
                    share=BUILD / "stress", smp=4, cpu=",".join(cpu),
                    mode=choose.choice(("vhe", "nvhe")),
-                   append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)} {PATIENT}",
+                   append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)} {PATIENT}"
+                          + ("" if seeks_leaks(seed) else " kmemleak=off"),
                    memory="512M", icount=False, qemu_args=("-accel", "tcg,thread=multi"),
                    allow_races=True, timeout=1800 + seconds,
                    log=BUILD / "logs/stress-console.log")
@@ -78,13 +87,15 @@ def boot(seed: int, seconds: int) -> None:
     print(f"# seed {seed}: {machine.kernel.parent.name}, {machine.mode}, {machine.cpu}, "
           f"{machine.append.split()[0]}", flush=True)
     buffer, *options = machine.cpu.split(",")
-    stress = (f"SEED={seed} MIX={seconds} SELF_EMPTIES={SELF_EMPTY in options:d} "
-              f"GUESTS_HAVE_BRBE={buffer not in (UNEQUAL, NO_HISTORY):d} ./stress")
+    stress = (f"SEED={seed} MIX_MS={seconds * 1000 // SLOWDOWN} "
+              f"SELF_EMPTIES={SELF_EMPTY in options:d} "
+              f"GUESTS_HAVE_BRBE={buffer not in (UNEQUAL, NO_HISTORY):d} ./stress random_mix")
     if seed % 2:
-        judge_races(*run(machine, f"echo on >{KCSAN}; {stress} random_mix; echo off >{KCSAN}; "
+        judge_races(*run(machine, f"echo on >{KCSAN}; {stress}; echo off >{KCSAN}; "
                                   f"grep -E '^(setup_watchpoints|data_races):' {KCSAN}"))
     else:
-        run(machine, f"{stress} random_mix no_leak" if buffer == NO_HISTORY else stress)
+        run(machine, stress + ("" if buffer == NO_HISTORY else " 'context_*' 'any_allocation_*'")
+            + (" no_leak" if seeks_leaks(seed) else ""))
 
 
 def main() -> int:

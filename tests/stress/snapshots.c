@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A tracer that comes and goes, and checks what bpf_get_branch_snapshot() gives it. */
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -22,29 +23,9 @@ static struct sample as_sample(const struct snapshot *snapshot)
 	};
 }
 
-/*
- * A snapshot has what the events that were scheduled wanted, and ours may have
- * been rotated out. But only "any" wants a plain B, so a snapshot with one has
- * every branch. Of the others, each entry is checked alone.
- */
-static bool check_snapshot(struct sample sample)
-{
-	struct event all = { .spec = { .branches = BR_ANY | USER | KERNEL, .pmu = &machine.pmu } };
-
-	for (uint64_t i = 0; i < sample.nr; i++) {
-		struct sample one = { .tid = sample.tid, .nr = 1, .entries = &sample.entries[i] };
-
-		if (one.entries->type == PERF_BR_UNCOND) {
-			check_sample(&all, &sample);
-			return true;
-		}
-		check_sample(&all, &one);
-	}
-	return false;
-}
-
 static void check_probe(struct probe probe, enum deed deed)
 {
+	struct event all = { .spec = { .branches = BR_ANY | USER | KERNEL, .pmu = &machine.pmu } };
 	struct snapshot snapshot;
 
 	must(close(probe.link));
@@ -52,7 +33,9 @@ static void check_probe(struct probe probe, enum deed deed)
 		struct sample sample = as_sample(&snapshot);
 
 		reject_guest_addresses(&sample);
-		done(deed, deed == BUSY_SNAPSHOT ? !!sample.nr : check_snapshot(sample));
+		if (deed != BUSY_SNAPSHOT)
+			check_sample(&all, &sample);
+		done(deed, !!sample.nr);
 	}
 	close(probe.queue);
 }
@@ -81,12 +64,27 @@ static struct probe busy_probe(void)
 	return kprobe(functions[below(ARRAY_SIZE(functions))]);
 }
 
+/* It is pinned, so this task's snapshots have every class of branch. */
+static int record_self(void)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_HARDWARE,
+		.config = PERF_COUNT_HW_CPU_CYCLES,
+		.sample_type = PERF_SAMPLE_BRANCH_STACK,
+		.branch_sample_type = BR_ANY | (below(2) ? KERNEL : USER | KERNEL),
+		.pinned = 1,
+	};
+
+	return must(syscall(__NR_perf_event_open, &attr, 0, -1, -1, 0));
+}
+
 /* Returns NULL if a CPU is offline. */
-static struct event *try_recorder(void)
+static struct event *try_record_all(void)
 {
 	struct event *recorder = event_try(&(struct event_spec){
-		.branches = BR_ANY | (below(2) ? KERNEL : USER | KERNEL),
-		.pid = below(2) ? ALL_TASKS : 0,
+		.branches = BR_ANY | KERNEL,
+		.pid = ALL_TASKS,
 		.counting = true,
 		.cycles = true,
 		.counted = COUNT_BOTH,
@@ -103,20 +101,19 @@ void take_snapshots(void)
 		struct probe function = kprobe("__arm64_sys_getppid");
 		struct probe tracepoint = probe_tracepoint("itimer_state");
 		struct probe busy = busy_probe();
+		struct event *recorder = below(2) ? try_record_all() : NULL;
+		int self = record_self();
 
-		for (int i = 0; i < 4 && mixing(); i++) {
-			struct event *recorder = try_recorder();
-
-			for (int j = 0; j < 8; j++) {
-				if (!below(4))
-					move_at_random(0);
-				getppid();
-				must(setitimer(ITIMER_REAL, &(struct itimerval){}, NULL));
-				usleep(below(5000));
-			}
-			if (recorder)
-				event_close(recorder);
+		for (int i = 0; i < 32 && mixing(); i++) {
+			if (!below(4))
+				move_at_random(0);
+			getppid();
+			must(setitimer(ITIMER_REAL, &(struct itimerval){}, NULL));
+			usleep(below(5000));
 		}
+		close(self);
+		if (recorder)
+			event_close(recorder);
 
 		check_probe(busy, BUSY_SNAPSHOT);
 		check_probe(function, KPROBE_SNAPSHOT);
