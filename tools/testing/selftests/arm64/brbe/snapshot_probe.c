@@ -12,6 +12,7 @@
 #include "walk.h"
 
 #define QUEUE_LENGTH		128
+#define SCRATCH_CPUS		8
 #define WHOLE_BUFFER		(MAX_RECORDS * sizeof(struct perf_branch_entry))
 #define KPROBE_ON_RETURN	1
 
@@ -36,13 +37,14 @@ static int bpf(enum bpf_cmd command, union bpf_attr *attr)
 	return result;
 }
 
-static int map_new(enum bpf_map_type type, unsigned int key_size, unsigned int length)
+static int map_new(enum bpf_map_type type, unsigned int key_size, unsigned int length,
+		   unsigned int snapshots_each)
 {
 	union bpf_attr attr = zero_attr;
 
 	attr.map_type = type;
 	attr.key_size = key_size;
-	attr.value_size = sizeof(struct snapshot);
+	attr.value_size = snapshots_each * sizeof(struct snapshot);
 	attr.max_entries = length;
 	return must(bpf(BPF_MAP_CREATE, &attr));
 }
@@ -80,15 +82,23 @@ static struct bpf_insn load_register(bool available, size_t offset)
 static int probe_load(struct probe *probe, union bpf_attr *attr, int size, int flags)
 {
 	bool overflow = attr->prog_type == BPF_PROG_TYPE_PERF_EVENT;
-	int scratch = map_new(BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), 1);
-	int queue = map_new(BPF_MAP_TYPE_QUEUE, 0, QUEUE_LENGTH);
+	int scratch = map_new(BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), 1, SCRATCH_CPUS);
+	int queue = map_new(BPF_MAP_TYPE_QUEUE, 0, QUEUE_LENGTH, 1);
 	const struct bpf_insn insns[] = {
 		BPF_MOV64_REG(BPF_REG_6, BPF_REG_1),
-		BPF_LD_MAP_VALUE(BPF_REG_1, scratch, offsetof(struct snapshot, entries)),
+
+		/* This CPU's buffer, found without a branch: the JIT inlines this helper. */
+		CALL_HELPER(get_smp_processor_id),
+		BPF_ALU64_IMM(BPF_AND, BPF_REG_0, SCRATCH_CPUS - 1),
+		BPF_ALU64_IMM(BPF_MUL, BPF_REG_0, sizeof(struct snapshot)),
+		BPF_LD_MAP_VALUE(BPF_REG_7, scratch, 0),
+		BPF_ALU64_REG(BPF_ADD, BPF_REG_7, BPF_REG_0),
+
+		BPF_MOV64_REG(BPF_REG_1, BPF_REG_7),
+		BPF_ALU64_IMM(BPF_ADD, BPF_REG_1, offsetof(struct snapshot, entries)),
 		BPF_MOV64_IMM(BPF_REG_2, size),
 		BPF_MOV64_IMM(BPF_REG_3, flags),
 		CALL_HELPER(get_branch_snapshot),
-		BPF_LD_MAP_VALUE(BPF_REG_7, scratch, 0),
 		STORE(result, BPF_REG_0),
 
 		CALL_HELPER(get_current_pid_tgid),
