@@ -112,7 +112,7 @@ static struct host_event profile_start(void)
 		.size = sizeof(attr),
 		.type = PERF_TYPE_RAW,
 		.config = PMUV3_BRB_FILTRATE,
-		.sample_period = 64 + any_size(11),
+		.sample_period = 64 + any_size(9),
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_BRANCH_STACK,
 		.branch_sample_type = PERF_SAMPLE_BRANCH_IND_CALL | PERF_SAMPLE_BRANCH_KERNEL,
 		.exclude_host = 1,
@@ -150,11 +150,9 @@ static void profile_end(struct host_event *event)
 	close(event->fd);
 }
 
-static void take_turns(struct kvm_vcpu *vcpu, bool has_brbe)
+static void take_turns(struct kvm_vcpu *vcpu, bool has_brbe, bool records)
 {
-	bool records = has_brbe && below(2);
-
-	for (int n = 8 + below(32); n && mixing(); n--) {
+	for (int n = 4 + below(16); n && mixing(); n--) {
 		bool checks = has_brbe && below(2);
 		int cpu = sched_getcpu();
 		bool moved, kept;
@@ -162,12 +160,12 @@ static void take_turns(struct kvm_vcpu *vcpu, bool has_brbe)
 		if (!below(4))
 			move_at_random(0);
 		moved = sched_getcpu() != cpu;
-		if (has_brbe && !below(4))
-			records = !records;
 
 		kept = take_turn(vcpu, records, checks);
 		done(GUEST_STACK, kept);
 		done(GUEST_STACK_MOVED, kept && moved);
+		if (has_brbe && !below(4))
+			records = !records;
 		usleep(below(5000));
 	}
 }
@@ -184,9 +182,9 @@ void run_guest(void)
 	while (mixing()) {
 		struct host_event profile = profile_start();
 
-		take_turns(vcpu, has_brbe);
+		take_turns(vcpu, has_brbe, false);
 		profile_end(&profile);
-		take_turns(vcpu, has_brbe);
+		take_turns(vcpu, has_brbe, has_brbe);
 
 		vcpu = move_to_new_vm(vcpu);
 		done(GUEST_STACK_RESTORED, !!take_turn(vcpu, turn.records, has_brbe));

@@ -303,7 +303,12 @@ static void replace_event(struct event **event)
 	spec.period = random_period(spec.counted);
 	if (!spec.counting && !below(8))
 		spec.frequency = 20 + below(100);
-	if (leader && leader != *event && !leader->spec.leader && !below(4)) {
+	/*
+	 * No CPU-wide groups. Perf lets an event join a leader that hotplug has
+	 * detached, and then frees that leader under it, with or without BRBE.
+	 */
+	if (leader && leader != *event && !leader->spec.leader && leader->spec.pid != ALL_TASKS &&
+	    !below(4)) {
 		spec.leader = leader;
 		spec.pid = leader->spec.pid;
 		spec.cpu = leader->spec.cpu;

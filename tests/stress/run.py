@@ -26,6 +26,8 @@ BUFFERS = (*(f"brbe-records={records}" for records in (8, 16, 32, 32, 64, 64)),
 SLOWDOWN = 4
 # A CPU that the host does not run for a while has not stalled.
 PATIENT = "rcupdate.rcu_cpu_stall_timeout=300 rcupdate.rcu_expedited=1"
+# Eight times KCSAN's usual share of accesses, each for its usual time on the host's clock
+WATCHFUL = "kcsan.skip_watch=500 kcsan.udelay_task=20 kcsan.udelay_interrupt=5"
 KCSAN = "/sys/kernel/debug/kcsan"
 
 
@@ -48,7 +50,7 @@ def machine_for(seed: int, seconds: int) -> Machine:
     return Machine(kernel=BUILD / ("kcsan" if seed % 2 else "debug") / "Image",
                    share=BUILD / "stress", smp=4, cpu=",".join(cpu),
                    mode=choose.choice(("vhe", "nvhe")),
-                   append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)} {PATIENT}"
+                   append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)} {PATIENT} {WATCHFUL}"
                           + ("" if seeks_leaks(seed) else " kmemleak=off"),
                    memory="512M", icount=False, qemu_args=("-accel", "tcg,thread=multi"),
                    allow_races=True, timeout=1800 + seconds,

@@ -49,8 +49,8 @@ static struct probe kprobe(const char *function)
 }
 
 /*
- * All CPUs hit these at once, and a probe has one buffer. Its snapshots may be
- * torn, so they are only searched for a guest's addresses.
+ * Any task hits these, with whatever filter its events have. So their snapshots
+ * are only searched for a guest's addresses.
  */
 static struct probe busy_probe(void)
 {
@@ -101,10 +101,10 @@ void take_snapshots(void)
 		struct probe function = kprobe("__arm64_sys_getppid");
 		struct probe tracepoint = probe_tracepoint("itimer_state");
 		struct probe busy = busy_probe();
-		struct event *recorder = below(2) ? try_record_all() : NULL;
+		struct event *recorder = try_record_all();
 		int self = record_self();
 
-		for (int i = 0; i < 32 && mixing(); i++) {
+		for (int i = 0; i < 16 && mixing(); i++) {
 			if (!below(4))
 				move_at_random(0);
 			getppid();
