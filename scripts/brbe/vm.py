@@ -20,8 +20,6 @@ from .paths import BUILD, REPO
 from .steps import Failure, tail
 
 MODES = {"vhe": "", "nvhe": "kvm-arm.mode=nvhe", "protected": "kvm-arm.mode=protected", "el1": ""}
-# What the architecture allows a CPU, none of which entitles the driver to a short stack.
-AWKWARD = "brbe-freeze-skid=3,brbe-record-isb=on,brbe-lazy-sync=on,brbe-lose-state=on"
 KERNEL_COMPLAINT = re.compile(
     r"^(?:\[[^\]\n]*\] ?)*(?:WARNING:|BUG:|kernel BUG|Internal error:|Unable to handle kernel"
     r"|Kernel panic|UBSAN:|INFO: task .* blocked|rcu: INFO:|watchdog: BUG:|kmemleak: \d+ new)",

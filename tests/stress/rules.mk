@@ -1,6 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0
-TESTS += test-stress
-
 # It is built on the libraries of the driver's and of KVM's kselftests.
 build/stress/stress: $(wildcard tests/stress/*.[ch] $(KVM_SELFTESTS)/*/aarch64/*) \
 		build/selftests/run_kselftest.sh | kvm-selftests
@@ -17,6 +15,6 @@ STRESS := qemu kernel-debug rootfs build/stress/stress
 
 .PHONY: stress test-stress
 stress: $(STRESS) kernel-kcsan ## Stress the driver under KASAN and KCSAN (SEED=n SEEDS=count)
-	@$(PYTHON) tests/stress/run.py
+	@$(ALONE) tests/stress
 test-stress: $(STRESS) ## Run one short seed of that, under KASAN
-	@SEED=18 SEEDS=1 DURATION= MIX=5 $(PYTHON) tests/stress/run.py
+	@$(QUICK) tests/stress

@@ -3,22 +3,20 @@
 import os
 import random
 import re
-import sys
 import time
 from itertools import count
 
+import cpus
+import pytest
 import races
-from brbe import tap
+import tap
 from brbe.paths import BUILD
-from brbe.steps import Failure, exit_with
-from brbe.vm import AWKWARD, Machine
+from brbe.vm import Machine
 
 # Not brbe-irq-delay: without -icount it lasts as long as the host likes.
-SELF_EMPTY = "brbe-self-empty=300"
-UNKIND = (*AWKWARD.split(","), SELF_EMPTY, "brbe-drop-inject=on", "brbe-inject-drop-impdef=on",
-          "brbe-inject-trim=2")
+UNKIND = (*cpus.QUIRKS, cpus.SELF_EMPTY, cpus.DROP_INJECT, cpus.DROPS, cpus.TRIMS_2)
 # Guests are not offered BRBE on the last two.
-UNEQUAL, NO_HISTORY = "brbe-records-per-cpu=64:8:0:32", "brbe-inject-ignore=on"
+UNEQUAL, NO_HISTORY = "brbe-records-per-cpu=64:8:0:32", cpus.IGNORES
 BUFFERS = (*(f"brbe-records={records}" for records in (8, 16, 32, 32, 64, 64)),
            UNEQUAL, NO_HISTORY)
 # QEMU's counter runs at 1 GHz at most, so a claim of more slows the kernel's clock. At full speed
@@ -33,8 +31,8 @@ KCSAN = "/sys/kernel/debug/kcsan"
 
 def number(name: str, default: int) -> int:
     text = os.environ.get(name) or str(default)
-    if not (text.isascii() and text.isdigit() and int(text) < 1 << 31):
-        sys.exit(f"{name} must be a whole number below 2^31, not {text!r}")
+    assert text.isascii() and text.isdigit() and int(text) < 1 << 31, \
+        f"{name} must be a whole number below 2^31, not {text!r}"
     return int(text)
 
 
@@ -43,18 +41,17 @@ def seeks_leaks(seed: int) -> bool:
     return seed % 20 == 0
 
 
-def machine_for(seed: int, seconds: int) -> Machine:
+def machine_for(machine, seed: int, seconds: int) -> Machine:
     choose = random.Random(seed)
-    cpu = [choose.choice(BUFFERS), f"brbe-seed={seed}", f"cntfrq={SLOWDOWN * 10**9}",
+    cpu = [choose.choice(BUFFERS), f"brbe-seed={seed}", cpus.STRICT, f"cntfrq={SLOWDOWN * 10**9}",
            *(option for option in UNKIND if choose.random() < 0.5)]
-    return Machine(kernel=BUILD / ("kcsan" if seed % 2 else "debug") / "Image",
+    return machine(kernel=BUILD / ("kcsan" if seed % 2 else "debug") / "Image",
                    share=BUILD / "stress", smp=4, cpu=",".join(cpu),
                    mode=choose.choice(("vhe", "nvhe")),
                    append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)} {PATIENT} {WATCHFUL}"
                           + ("" if seeks_leaks(seed) else " kmemleak=off"),
                    memory="512M", icount=False, qemu_args=("-accel", "tcg,thread=multi"),
-                   allow_races=True, timeout=1800 + seconds,
-                   log=BUILD / "logs/stress-console.log")
+                   allow_races=True, timeout=1800 + seconds)
 
 
 def run(machine: Machine, script: str) -> tuple[str, str]:
@@ -66,31 +63,28 @@ def run(machine: Machine, script: str) -> tuple[str, str]:
         console = machine.run(["sh", "-c", f"exec >output 2>&1; {script}"]).console
     finally:
         output = log.read_text()
-        for line in output.splitlines():
-            print(f"#   {line}")
-    if failures := tap.judge(output)[1]:
-        raise Failure("\n".join(failures))
+        print(output, end="")
+    assert not tap.judge(output)[1]
     return output, console
 
 
 def judge_races(output: str, console: str) -> None:
-    if not re.search(r"^setup_watchpoints: [1-9]", output, re.MULTILINE):
-        raise Failure("KCSAN watched no access")
+    assert re.search(r"^setup_watchpoints: [1-9]", output, re.MULTILINE), "KCSAN watched no access"
     races.check_sorting()
     reports = races.reports(console)
     stock = sorted(report.title for report in reports if not report.ours)
-    print(f"#   {len(stock)} reports of KCSAN do not touch the series", *stock, sep="\n#     ")
-    if ours := [report.text for report in reports if report.ours]:
-        raise Failure("KCSAN found a race in the series:\n" + "\n".join(ours))
+    print(f"{len(stock)} reports of KCSAN do not touch the series", *stock, sep="\n  ")
+    ours = [report.text for report in reports if report.ours]
+    assert not ours, "KCSAN found a race in the series:\n" + "\n".join(ours)
 
 
-def boot(seed: int, seconds: int) -> None:
-    machine = machine_for(seed, seconds)
-    print(f"# seed {seed}: {machine.kernel.parent.name}, {machine.mode}, {machine.cpu}, "
+def boot(make_machine, seed: int, seconds: int) -> None:
+    machine = machine_for(make_machine, seed, seconds)
+    print(f"seed {seed}: {machine.kernel.parent.name}, {machine.mode}, {machine.cpu}, "
           f"{machine.append.split()[0]}", flush=True)
     buffer, *options = machine.cpu.split(",")
     stress = (f"SEED={seed} MIX_MS={seconds * 1000 // SLOWDOWN} "
-              f"SELF_EMPTIES={SELF_EMPTY in options:d} "
+              f"SELF_EMPTIES={cpus.SELF_EMPTY in options:d} "
               f"GUESTS_HAVE_BRBE={buffer not in (UNEQUAL, NO_HISTORY):d} ./stress random_mix")
     if seed % 2:
         judge_races(*run(machine, f"echo on >{KCSAN}; {stress}; echo off >{KCSAN}; "
@@ -100,25 +94,20 @@ def boot(seed: int, seconds: int) -> None:
             + (" no_leak" if seeks_leaks(seed) else ""))
 
 
-def main() -> int:
+@pytest.mark.early
+def test_one_short_seed(machine):
+    boot(machine, 18, 5)
+
+
+@pytest.mark.slow
+def test_seeds(machine):
     first = number("SEED", random.randrange(1 << 30))
     seconds = number("MIX", 10)
     seeds = number("SEEDS", 0)
     end = time.monotonic() + number("DURATION", 0 if seeds else 300)
     for boots, seed in enumerate(count(first), 1):
-        try:
-            boot(seed, seconds)
-        except Failure as error:
-            print(f"not ok {boots} seed {seed}", *str(error).splitlines(),
-                  f"To repeat: make stress SEED={seed} SEEDS=1 MIX={seconds}", sep="\n# ")
-            print(f"1..{boots}")
-            return 1
-        print(f"ok {boots} seed {seed}", flush=True)
+        print(f"To repeat this boot: make stress SEED={seed} SEEDS=1 MIX={seconds}")
+        boot(machine, seed, seconds)
         if boots >= seeds and time.monotonic() >= end:
             break
-    print(f"1..{boots}")
-    return 0
-
-
-if __name__ == "__main__":
-    exit_with(main)
+    print(f"{boots} seeds passed")
