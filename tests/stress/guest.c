@@ -5,16 +5,12 @@
  * be moved to another CPU, or to a new VM.
  */
 #include <sched.h>
-#include <sys/syscall.h>
-
-#include <linux/sizes.h>
 
 #include "brbe.h"
 #include "brbe_perf.h"
 #include "stress.h"
 
 #define PMUV3_BRB_FILTRATE	0x811f
-#define RING_SIZE		SZ_128K
 
 /**
  * struct turn - what the guest does until its next exit to the VMM
@@ -91,38 +87,19 @@ static u64 take_turn(struct kvm_vcpu *vcpu, bool records, bool checks)
 	return uc.args[1];
 }
 
-static struct kvm_vcpu *move_to_new_vm(struct kvm_vcpu *vcpu)
-{
-	struct saved_reg *regs;
-	size_t nr;
-
-	vcpu_run_complete_io(vcpu);
-	nr = brbe_save_vcpu(vcpu, &regs);
-	vcpu = brbe_vm_recreate(vcpu->vm);
-	brbe_restore_vcpu(vcpu, regs, nr);
-	free(regs);
-	done(VM_RESTORED, 1);
-	return vcpu;
-}
-
-/* host_event_open() samples instructions, which the emulator counts only with -icount. */
+/* It counts branches, since the emulator counts instructions only with -icount. */
 static struct host_event profile_start(void)
 {
 	struct perf_event_attr attr = {
-		.size = sizeof(attr),
 		.type = PERF_TYPE_RAW,
 		.config = PMUV3_BRB_FILTRATE,
 		.sample_period = 64 + any_size(9),
-		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_BRANCH_STACK,
 		.branch_sample_type = PERF_SAMPLE_BRANCH_IND_CALL | PERF_SAMPLE_BRANCH_KERNEL,
 		.exclude_host = 1,
 	};
-	struct host_event event = { .fd = syscall(__NR_perf_event_open, &attr, 0, -1, -1, 0) };
+	struct host_event event = host_event_open(attr, HOST_EVENT_THIS_THREAD);
 
-	TEST_ASSERT(event.fd >= 0, "Cannot profile the guest");
-	event.page = mmap(NULL, getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-			  event.fd, 0);
-	TEST_ASSERT(event.page != MAP_FAILED, "Cannot map the profile");
+	host_event_enable(&event);
 	return event;
 }
 
@@ -146,8 +123,7 @@ static void profile_end(struct host_event *event)
 		}
 		done(PROFILED_STACK, sample->nr > 1);
 	}
-	munmap(event->page, getpagesize() + RING_SIZE);
-	close(event->fd);
+	host_event_close(event);
 }
 
 static void take_turns(struct kvm_vcpu *vcpu, bool has_brbe, bool records)
@@ -186,7 +162,8 @@ void run_guest(void)
 		profile_end(&profile);
 		take_turns(vcpu, has_brbe, has_brbe);
 
-		vcpu = move_to_new_vm(vcpu);
+		vcpu = brbe_move_to_new_vm(vcpu);
+		done(VM_RESTORED, 1);
 		done(GUEST_STACK_RESTORED, !!take_turn(vcpu, turn.records, has_brbe));
 	}
 }

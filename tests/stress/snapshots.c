@@ -8,21 +8,6 @@
 #include "snapshot_probe.h"
 #include "stress.h"
 
-#define ENTRY_SIZE	((int)sizeof(struct perf_branch_entry))
-
-static struct sample as_sample(const struct snapshot *snapshot)
-{
-	bool empty = snapshot->result == -ENOENT;
-
-	expect(empty || (snapshot->result > 0 && snapshot->result % ENTRY_SIZE == 0),
-	       "the helper returned %ld", snapshot->result);
-	return (struct sample){
-		.tid = (pid_t)snapshot->pid_tgid,
-		.nr = empty ? 0 : snapshot->result / ENTRY_SIZE,
-		.entries = snapshot->entries,
-	};
-}
-
 static void check_probe(struct probe probe, enum deed deed)
 {
 	struct event all = { .spec = { .branches = BR_ANY | USER | KERNEL, .pmu = &machine.pmu } };
@@ -30,7 +15,7 @@ static void check_probe(struct probe probe, enum deed deed)
 
 	must(close(probe.link));
 	while (probe_next(&probe, &snapshot)) {
-		struct sample sample = as_sample(&snapshot);
+		struct sample sample = snapshot_sample(&snapshot);
 
 		reject_guest_addresses(&sample);
 		if (deed != BUSY_SNAPSHOT)

@@ -230,16 +230,9 @@ static void guest_counts_across_exit(void)
 TEST(counting_guest_is_copied)
 {
 	struct kvm_vcpu *vcpu = brbe_vm_create(guest_counts_across_exit);
-	struct saved_reg *regs;
-	size_t nr;
 
 	brbe_run_to(vcpu, UCALL_SYNC);
-	vcpu_run_complete_io(vcpu);
-	nr = brbe_save_vcpu(vcpu, &regs);
-
-	vcpu = brbe_vm_recreate(vcpu->vm);
-	brbe_restore_vcpu(vcpu, regs, nr);
-	brbe_run_to(vcpu, UCALL_DONE);
+	brbe_run_to(brbe_move_to_new_vm(vcpu), UCALL_DONE);
 }
 
 /* Where the PMU's interrupt is slow, the exit comes first. */

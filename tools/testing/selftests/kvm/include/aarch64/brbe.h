@@ -89,6 +89,7 @@ struct saved_reg {
 
 size_t brbe_save_vcpu(struct kvm_vcpu *vcpu, struct saved_reg **regs);
 void brbe_restore_vcpu(struct kvm_vcpu *vcpu, const struct saved_reg *regs, size_t nr);
+struct kvm_vcpu *brbe_move_to_new_vm(struct kvm_vcpu *vcpu);
 
 struct kvm_vcpu *brbe_rival_create(void);
 int brbe_pin_here(void);

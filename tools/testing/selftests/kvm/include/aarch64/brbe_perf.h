@@ -5,17 +5,15 @@
 #ifndef SELFTEST_KVM_BRBE_PERF_H
 #define SELFTEST_KVM_BRBE_PERF_H
 
-#include <stdbool.h>
-
-#include <linux/perf_event.h>
 #include <linux/types.h>
+
+#include "arm64/brbe/perf_ring.h"
 
 #define HOST_EVENT_THIS_THREAD	(-1)
 
 struct host_event {
 	int fd;
-	struct perf_event_mmap_page *page;
-	u64 offset;
+	struct ring ring;
 };
 
 /* Without branch_sample_type, a sample ends after @ip. */

@@ -14,11 +14,11 @@
 
 #define RING_SIZE	SZ_512K
 
-static int open_instructions(struct perf_event_attr *attr, int cpu)
+static int open_event(struct perf_event_attr *attr, int cpu)
 {
 	attr->size = sizeof(*attr);
-	attr->type = PERF_TYPE_HARDWARE;
-	attr->config = PERF_COUNT_HW_INSTRUCTIONS;
+	if (attr->type == PERF_TYPE_HARDWARE)
+		attr->config = PERF_COUNT_HW_INSTRUCTIONS;
 	attr->sample_type = PERF_SAMPLE_IP;
 	attr->disabled = 1;
 	if (attr->branch_sample_type)
@@ -35,7 +35,7 @@ bool host_records_branches(void)
 		.sample_period		= SZ_1M,
 		.branch_sample_type	= PERF_SAMPLE_BRANCH_ANY,
 	};
-	int fd = open_instructions(&attr, sched_getcpu());
+	int fd = open_event(&attr, sched_getcpu());
 
 	if (fd < 0)
 		return false;
@@ -71,16 +71,14 @@ bool host_keeps_history(void)
 	return kept;
 }
 
-/* Open a disabled event that samples instructions, on one CPU or in this thread. */
+/* Open a disabled event on one CPU or in this thread. By default it samples instructions. */
 struct host_event host_event_open(struct perf_event_attr attr, int cpu)
 {
-	struct host_event event = { .fd = open_instructions(&attr, cpu) };
+	struct host_event event = { .fd = open_event(&attr, cpu) };
 
 	TEST_ASSERT(event.fd >= 0, __KVM_SYSCALL_ERROR("perf_event_open()", event.fd));
-
-	event.page = mmap(NULL, getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE,
-			  MAP_SHARED, event.fd, 0);
-	TEST_ASSERT(event.page != MAP_FAILED, __KVM_SYSCALL_ERROR("mmap()", -1));
+	TEST_ASSERT(ring_map(&event.ring, event.fd, RING_SIZE, 0),
+		    __KVM_SYSCALL_ERROR("mmap()", -1));
 
 	return event;
 }
@@ -111,15 +109,11 @@ void host_event_disable(struct host_event *event)
 /* Return the oldest sample that has not been returned yet, or NULL. */
 const struct host_sample *host_event_next(struct host_event *event)
 {
-	void *ring = (void *)event->page + event->page->data_offset;
+	const struct host_sample *sample;
 
-	while (event->offset < __atomic_load_n(&event->page->data_head, __ATOMIC_ACQUIRE)) {
-		const struct host_sample *sample = ring + event->offset;
-
-		event->offset += sample->header.size;
+	while ((sample = ring_next(&event->ring, ring_head(&event->ring))))
 		if (sample->header.type == PERF_RECORD_SAMPLE)
 			return sample;
-	}
 
 	return NULL;
 }
@@ -133,7 +127,7 @@ unsigned int host_event_close(struct host_event *event)
 	while (host_event_next(event))
 		nr++;
 
-	munmap(event->page, getpagesize() + RING_SIZE);
+	ring_unmap(&event->ring);
 	close(event->fd);
 	return nr;
 }

@@ -223,6 +223,20 @@ void brbe_restore_vcpu(struct kvm_vcpu *vcpu, const struct saved_reg *regs, size
 	}
 }
 
+/* Migrate a vCPU that has just exited, and return the new one. */
+struct kvm_vcpu *brbe_move_to_new_vm(struct kvm_vcpu *vcpu)
+{
+	struct saved_reg *regs;
+	size_t nr;
+
+	vcpu_run_complete_io(vcpu);
+	nr = brbe_save_vcpu(vcpu, &regs);
+	vcpu = brbe_vm_recreate(vcpu->vm);
+	brbe_restore_vcpu(vcpu, regs, nr);
+	free(regs);
+	return vcpu;
+}
+
 static void rival_guest_code(void)
 {
 	const struct brbe_record inj = { BRBINFx_EL1_VALID_FULL, 0x7770, 0x7774 };
