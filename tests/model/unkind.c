@@ -2,7 +2,7 @@
 /* The properties that make the model unkind, and its count of unpredictable uses. */
 #include "harness.h"
 
-/* As run.py sets them */
+/* As test_model.py sets them */
 #define SKID		3
 #define IRQ_DELAY	200
 #define TRIM		8
