@@ -327,6 +327,13 @@ static const char *brbe_injection_fault(struct brbe_record *room, unsigned int s
  */
 bool brbe_check_injection(struct brbe_record *room, unsigned int size)
 {
+	static const struct brbe_record unaligned = {
+		.info	= BRBINFx_EL1_CCU | BRBINFx_EL1_VALID_FULL |
+			  BRBINFx_EL1_TYPE_ALIGNMENT << BRBINFx_EL1_TYPE_SHIFT |
+			  BRBINFx_EL1_EL_EL1 << BRBINFx_EL1_EL_SHIFT,
+		.source	= BRBE_UNALIGNED,
+		.target	= BRBE_UNALIGNED,
+	};
 	const char *fault = brbe_injection_fault(room, size);
 
 	if (fault) {
@@ -339,13 +346,7 @@ bool brbe_check_injection(struct brbe_record *room, unsigned int size)
 			      BRBINFx_EL1_VALID_SOURCE, 0))
 		WRITE_ONCE(brbe_lost_types, BRBE_TYPE_BIT(IMPDEF_EL3));
 
-	if (!brbe_keeps(room, size, (struct brbe_record) {
-			.info	= BRBINFx_EL1_CCU | BRBINFx_EL1_VALID_FULL |
-				  SYS_FIELD_PREP_ENUM(BRBINFx_EL1, TYPE, ALIGNMENT) |
-				  SYS_FIELD_PREP_ENUM(BRBINFx_EL1, EL, EL1),
-			.source	= BRBE_UNALIGNED,
-			.target	= BRBE_UNALIGNED,
-		}))
+	if (!brbe_keeps(room, size, unaligned))
 		WRITE_ONCE(brbe_lost_address_bits, BRBE_UNALIGNED);
 
 	return true;
