@@ -27,7 +27,7 @@ static __always_inline bool brbe_is_sampled(const struct perf_event *event)
 	const struct perf_event *output = event->parent ?: event;
 
 	return event->attr.sample_period &&
-	       (rcu_access_pointer(output->rb) || READ_ONCE(event->prog));
+	       (READ_ONCE(output->rb) || READ_ONCE(event->prog));
 }
 
 /*

@@ -103,7 +103,7 @@ MUTATIONS = (
              "\tlockdep_sys_exit();\n", "if (MUTANT) brbe_user_pc_moved();\nOLD",
              "brbe_moves", "rseq_never_aborted"),
     Mutation("an event with a frequency is no tracer", BPF,
-             "rcu_access_pointer(output->rb)", "MUTANT || OLD",
+             "READ_ONCE(output->rb)", "MUTANT || OLD",
              "brbe_snapshot", "from_kprobe_with_frequency"),
     Mutation("every event is a tracer", BPF,
              "(brbe_traced, found)", "(brbe_traced, MUTANT || found)",
