@@ -37,7 +37,7 @@ MUTATIONS = (
              "\t\tif (cpu->copy.frozen)\n", "if (!MUTANT && cpu->copy.frozen)\n",
              "brbe_gaps", "overflow_own", LATE),
     Mutation("records are kept across another event's freeze", BUFFER,
-             "!brbe_overflow_pending())\n", "OLD if (MUTANT) brbe_start(cpu, false); else\n",
+             "\t\tguard(brbe)();\n\n", "OLD if (MUTANT) brbe_start(cpu, false); else\n",
              "brbe_gaps", "overflow_other", LATE),
     Mutation("a frozen buffer is saved as history", BUFFER,
              "!cpu->copy.frozen", "MUTANT || OLD",
