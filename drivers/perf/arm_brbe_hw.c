@@ -28,7 +28,7 @@ unsigned int brbe_cpu_size(void)
 	idr0 = read_sysreg_s(SYS_BRBIDR0_EL1);
 	size = SYS_FIELD_GET(BRBIDR0_EL1, NUMREC, idr0);
 
-	if (SYS_FIELD_GET(BRBIDR0_EL1, FORMAT, idr0) != BRBIDR0_EL1_FORMAT_0 ||
+	if (SYS_FIELD_GET(BRBIDR0_EL1, FORMAT, idr0) != BRBIDR0_EL1_FORMAT_FORMAT_0 ||
 	    SYS_FIELD_GET(BRBIDR0_EL1, CC, idr0) != BRBIDR0_EL1_CC_20_BIT ||
 	    !is_power_of_2(size) || size < 8 || size > BRBE_MAX_RECORDS)
 		return 0;
@@ -116,7 +116,7 @@ unsigned int brbe_read_banks(struct brbe_record *records, unsigned int size,
 	unsigned int nr = 0, in_bank;
 
 	if (unlikely(brbfcr & BRBFCR_EL1_BANK))
-		brbe_select_bank(brbfcr, BRBFCR_EL1_BANK_FIRST);
+		brbe_select_bank(brbfcr, BRBFCR_EL1_BANK_BANK_0);
 
 	for (;;) {
 		in_bank = brbe_read_bank(records + nr, size);
@@ -124,7 +124,7 @@ unsigned int brbe_read_banks(struct brbe_record *records, unsigned int size,
 		if (in_bank < BRBE_BANK_RECORDS || nr == size)
 			return nr;
 
-		brbe_select_bank(brbfcr, BRBFCR_EL1_BANK_SECOND);
+		brbe_select_bank(brbfcr, BRBFCR_EL1_BANK_BANK_1);
 	}
 }
 NOKPROBE_SYMBOL(brbe_read_banks);
@@ -138,23 +138,23 @@ MODULE_PARM_DESC(inject, "Use BRB INJ on the CPUs that pass a check of it");
 
 #define BRBE_TYPE_BIT(name)	BIT_ULL(BRBINFx_EL1_TYPE_##name)
 #define BRBE_BRANCH_TYPES						\
-	(BRBE_TYPE_BIT(DIRECT) | BRBE_TYPE_BIT(INDIRECT) |		\
-	 BRBE_TYPE_BIT(DIRCALL) | BRBE_TYPE_BIT(INDCALL) |		\
-	 BRBE_TYPE_BIT(RTN) | BRBE_TYPE_BIT(CONDDIR))
+	(BRBE_TYPE_BIT(DIRECT_UNCOND) | BRBE_TYPE_BIT(INDIRECT) |	\
+	 BRBE_TYPE_BIT(DIRECT_LINK) | BRBE_TYPE_BIT(INDIRECT_LINK) |	\
+	 BRBE_TYPE_BIT(RET) | BRBE_TYPE_BIT(DIRECT_COND))
 #define BRBE_EXCEPTION_TYPES						\
 	(BRBE_TYPE_BIT(DEBUG_HALT) | BRBE_TYPE_BIT(CALL) |		\
 	 BRBE_TYPE_BIT(TRAP) | BRBE_TYPE_BIT(SERROR) |			\
 	 BRBE_TYPE_BIT(INSN_DEBUG) | BRBE_TYPE_BIT(DATA_DEBUG) |	\
-	 BRBE_TYPE_BIT(ALIGNMENT) | BRBE_TYPE_BIT(INSN_FAULT) |		\
+	 BRBE_TYPE_BIT(ALIGN_FAULT) | BRBE_TYPE_BIT(INSN_FAULT) |	\
 	 BRBE_TYPE_BIT(DATA_FAULT) | BRBE_TYPE_BIT(IRQ) |		\
-	 BRBE_TYPE_BIT(FIQ) | BRBE_TYPE_BIT(IMPDEF_EL3) |		\
+	 BRBE_TYPE_BIT(FIQ) | BRBE_TYPE_BIT(IMPDEF_TRAP_EL3) |		\
 	 BRBE_TYPE_BIT(DEBUG_EXIT))
 #define BRBE_TYPES	(BRBE_BRANCH_TYPES | BRBE_TYPE_BIT(ERET) | BRBE_EXCEPTION_TYPES)
 
 /* The types that are recorded with both ends, with only a source, only a target */
 #define BRBE_FULL_TYPES							\
 	(BRBE_TYPES & ~(BRBE_TYPE_BIT(DEBUG_HALT) | BRBE_TYPE_BIT(DEBUG_EXIT) | \
-			BRBE_TYPE_BIT(IMPDEF_EL3)))
+			BRBE_TYPE_BIT(IMPDEF_TRAP_EL3)))
 #define BRBE_HALF_TYPES		(BRBE_FULL_TYPES & ~BRBE_BRANCH_TYPES)
 #define BRBE_SOURCE_TYPES	(BRBE_HALF_TYPES | BRBE_TYPE_BIT(DEBUG_HALT))
 #define BRBE_TARGET_TYPES	(BRBE_HALF_TYPES | BRBE_TYPE_BIT(DEBUG_EXIT))
@@ -162,8 +162,8 @@ MODULE_PARM_DESC(inject, "Use BRB INJ on the CPUs that pass a check of it");
 #define BRBE_UNALIGNED		GENMASK_ULL(1, 0)
 
 /*
- * What some CPU does not keep, although it passed. The type IMPDEF_EL3 was once
- * reserved, and no instruction is at an unaligned address. The driver needs
+ * What some CPU does not keep, although it passed. The type IMPDEF_TRAP_EL3 was
+ * once reserved, and no instruction is at an unaligned address. The driver needs
  * neither, but a guest's records may come from another machine.
  */
 static u64 brbe_lost_types __read_mostly;
@@ -176,7 +176,7 @@ static u64 brbe_type_bit(u64 info)
 
 static inline void brbe_clear_res0(struct brbe_record *record)
 {
-	u64 info = record->info & ~BRBINFx_EL1_RES0;
+	u64 info = record->info & ~BRBINFx_EL1_UNUSED;
 
 	if (info & BRBINFx_EL1_CCU)
 		info &= ~(BRBINFx_EL1_CC_EXP | BRBINFx_EL1_CC_MANT);
@@ -329,7 +329,7 @@ bool brbe_check_injection(struct brbe_record *room, unsigned int size)
 {
 	static const struct brbe_record unaligned = {
 		.info	= BRBINFx_EL1_CCU | BRBINFx_EL1_VALID_FULL |
-			  BRBINFx_EL1_TYPE_ALIGNMENT << BRBINFx_EL1_TYPE_SHIFT |
+			  BRBINFx_EL1_TYPE_ALIGN_FAULT << BRBINFx_EL1_TYPE_SHIFT |
 			  BRBINFx_EL1_EL_EL1 << BRBINFx_EL1_EL_SHIFT,
 		.source	= BRBE_UNALIGNED,
 		.target	= BRBE_UNALIGNED,
@@ -342,9 +342,9 @@ bool brbe_check_injection(struct brbe_record *room, unsigned int size)
 		return false;
 	}
 
-	if (!brbe_keeps_types(room, size, BRBE_TYPE_BIT(IMPDEF_EL3),
+	if (!brbe_keeps_types(room, size, BRBE_TYPE_BIT(IMPDEF_TRAP_EL3),
 			      BRBINFx_EL1_VALID_SOURCE, 0))
-		WRITE_ONCE(brbe_lost_types, BRBE_TYPE_BIT(IMPDEF_EL3));
+		WRITE_ONCE(brbe_lost_types, BRBE_TYPE_BIT(IMPDEF_TRAP_EL3));
 
 	if (!brbe_keeps(room, size, unaligned))
 		WRITE_ONCE(brbe_lost_address_bits, BRBE_UNALIGNED);

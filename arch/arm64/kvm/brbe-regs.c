@@ -113,9 +113,9 @@ static u64 clean_brbcr(u64 val)
 
 static u64 clean_brbfcr(u64 val)
 {
-	u64 bank = val & SYS_FIELD_PREP_ENUM(BRBFCR_EL1, BANK, SECOND);
+	u64 bank = val & SYS_FIELD_PREP_ENUM(BRBFCR_EL1, BANK, BANK_1);
 
-	return (val & ~(BRBFCR_EL1_RES0 | BRBFCR_EL1_BANK)) | bank;
+	return (val & ~(BRBFCR_EL1_RES0 | BRBFCR_EL1_LASTFAILED | BRBFCR_EL1_BANK)) | bank;
 }
 
 /**
@@ -158,7 +158,7 @@ int kvm_brbe_set_reg(struct kvm_vcpu *vcpu, u32 reg, u64 val)
 		brbe->brbfcr = clean_brbfcr(val);
 		return 0;
 	case SYS_BRBINFINJ_EL1:
-		val &= ~BRBINFx_EL1_RES0;
+		val &= ~BRBINFx_EL1_UNUSED;
 		break;
 	}
 

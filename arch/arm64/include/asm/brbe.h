@@ -36,6 +36,9 @@
 	(BRBCR_ELx_NEUTRAL | BRBCR_ELx_FZP |				\
 	 BRBCR_ELx_TS_VIRTUAL << BRBCR_ELx_TS_SHIFT)
 
+/* Linux never runs a transaction, so the bits that tell of one are as RES0. */
+#define BRBINFx_EL1_UNUSED	(BRBINFx_EL1_RES0 | BRBINFx_EL1_LASTFAILED | BRBINFx_EL1_T)
+
 /**
  * struct brbe_record - one branch, as the hardware describes it
  * @info: BRBINF<n>_EL1

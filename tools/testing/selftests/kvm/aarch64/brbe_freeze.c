@@ -629,7 +629,7 @@ static void guest_takes_exception(bool from_vmm, bool paused)
 	for (i = 1; i < brbe_nr_valid(&state); i++) {
 		const struct brbe_record *record = &state.records[i];
 
-		if (SYS_FIELD_GET(BRBINFx_EL1, TYPE, record->info) != BRBINFx_EL1_TYPE_INDCALL)
+		if (SYS_FIELD_GET(BRBINFx_EL1, TYPE, record->info) != BRBINFx_EL1_TYPE_INDIRECT_LINK)
 			break;
 		__GUEST_ASSERT(brbe_step_of((u64)brbe_trail, record->source, record->target) < 0,
 			       "The exception is missing from the records");

@@ -26,7 +26,7 @@ static void guest_report(void)
 
 /* Well formed, but a CPU that is older than this type may drop it. */
 #define IMPDEF_INFO	(BRBINFx_EL1_VALID_SOURCE |				\
-			 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, TYPE, IMPDEF_EL3))
+			 SYS_FIELD_PREP_ENUM(BRBINFx_EL1, TYPE, IMPDEF_TRAP_EL3))
 /* A CPU need not store these bits of an address. */
 #define UNALIGNED	GENMASK(1, 0)
 
@@ -248,7 +248,7 @@ static bool is_known_type(u64 type)
 	};
 
 	return memchr(types, type, sizeof(types)) &&
-	       (type != BRBINFx_EL1_TYPE_IMPDEF_EL3 || cpu_keeps.impdef);
+	       (type != BRBINFx_EL1_TYPE_IMPDEF_TRAP_EL3 || cpu_keeps.impdef);
 }
 
 /* The record without the bits that are RES0 in it; all zero if it cannot be injected */
@@ -398,7 +398,8 @@ static bool controls_are_cleaned(const struct brbe_state *found, u64 cr, u64 fcr
 		cr = (cr & ~BRBCR_ELx_TS) | BRBCR_TS(VIRTUAL);
 
 	return found->cr == (cr & ~(BRBCR_ELx_RES0 | BRBCR_ELx_FZPSS)) &&
-	       found->fcr == (fcr & ~(BRBFCR_EL1_RES0 | BRBFCR_SECOND_BANK << 1));
+	       found->fcr == (fcr & ~(BRBFCR_EL1_RES0 | BRBFCR_EL1_LASTFAILED |
+				     BRBFCR_SECOND_BANK << 1));
 }
 
 TEST_F(regs, junk_everywhere)
