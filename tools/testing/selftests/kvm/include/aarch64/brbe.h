@@ -13,7 +13,7 @@
 #define BRBE_MAX_RECORDS	64
 
 #define BRBCR_TS(name)		SYS_FIELD_PREP_ENUM(BRBCR_ELx, TS, name)
-#define BRBFCR_SECOND_BANK	SYS_FIELD_PREP_ENUM(BRBFCR_EL1, BANK, SECOND)
+#define BRBFCR_SECOND_BANK	SYS_FIELD_PREP_ENUM(BRBFCR_EL1, BANK, BANK_1)
 
 /* With exceptions and returns enabled, a record of an exit or an entry would show. */
 #define BRBCR_RECORDING		(BRBCR_ELx_ExBRE | BRBCR_ELx_CC | BRBCR_ELx_MPRED |	\
