@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A sampling event like perf record's, and its ring buffer. */
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "workload.h"
 

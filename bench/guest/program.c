@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The cost of all that the machine does while a command from this folder runs. */
 #include <spawn.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "workload.h"
 

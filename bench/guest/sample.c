@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The cost of a sample: what a loop takes with events, less what it takes alone. */
-#include <string.h>
-#include <sys/ioctl.h>
-
 #include "workload.h"
 
 #define RING_BYTES		(4 << 20)

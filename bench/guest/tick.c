@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The cost of a timer tick: how much longer a stretch of a loop takes when one falls in it. */
 #include <time.h>
-#include <unistd.h>
 
 #include "workload.h"
 

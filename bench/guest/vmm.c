@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The cost of a KVM exit, with a VMM that gives its guest a GICv3 and a PMU. */
-#include "tiny_vm.h"
 #include "vcpu.h"
 #include "workload.h"
 

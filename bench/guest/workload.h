@@ -2,21 +2,12 @@
 #ifndef WORKLOAD_H
 #define WORKLOAD_H
 
-#include <err.h>
 #include <linux/perf_event.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "perf_ring.h"
+#include "tiny_vm.h"
 
-/* Return the result of a call that sets errno, unless it failed. */
-#define must(call) ({							\
-	long __result = (long)(call);					\
-									\
-	if (__result == -1)						\
-		err(1, "%s", #call);					\
-	__result;							\
-})
+#define must vm_must
 
 /* main.c */
 uint64_t number(const char *text);

@@ -15,23 +15,10 @@ BRANCH_HW_INDEX = 1 << 17
 class Entry:
     source: int
     target: int
-    flags: int
-
-    @property
-    def cycles(self) -> int:
-        return self.flags >> 4 & 0xffff
-
-    @property
-    def type(self) -> int:
-        return self.flags >> 20 & 0xf
-
-    @property
-    def new_type(self) -> int:
-        return self.flags >> 26 & 0xf
-
-    @property
-    def priv(self) -> int:
-        return self.flags >> 30 & 7
+    cycles: int
+    type: int
+    new_type: int
+    priv: int
 
 
 @dataclass(frozen=True)
@@ -64,6 +51,8 @@ def read(path: Path) -> list[Sample]:
             stack = offset + 8 * (len(fields) + 2 + bool(branch_sample_type & BRANCH_HW_INDEX))
             samples.append(Sample(
                 events.get(values.get(IDENTIFIER, values.get(ID, 0)), 0), values[IP],
-                [Entry(*x) for x in struct.iter_unpack("<3Q", data[stack:stack + 24 * count])]))
+                [Entry(source, target, x >> 4 & 0xffff, x >> 20 & 0xf, x >> 26 & 0xf, x >> 30 & 7)
+                 for source, target, x in struct.iter_unpack("<3Q", data[stack:stack + 24 * count])]
+            ))
         offset += length
     return samples

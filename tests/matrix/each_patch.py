@@ -27,14 +27,13 @@ WITNESSES = {
 def steps():
     """Each patch's name, its own files, and all that the tree has gained by then."""
     series, so_far = Series(REPO), dict(kernel.unpatched()[1])
-    with series.applied(kernel.upstream()) as commits:
+    own = series.own_files()
+    with series.applied(kernel.upstream(), own) as commits:
         for (name, patch), commit in zip(
                 series.patches.items(),
                 git(commits, "rev-list", "--reverse", "brbe-base..").split()):
             git(commits, "checkout", "--quiet", commit)
-            files = {path: File.at(commits / path)
-                     for path in (*patch.changed_files, *patch.new_files,
-                                  *(growth.path for growth in patch.grown_files))}
+            files = {path: File.at(commits / path) for path in patch.changed_files} | own[name]
             so_far.update(files)
             yield name, files, so_far
 

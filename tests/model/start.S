@@ -30,12 +30,8 @@ enter_snippet:
 	.balign	2048
 	.global vectors_el1, vectors_el2, vectors_el3
 vectors_el1:
-	.rept	16
-	smc	#0
-	.balign	128
-	.endr
-vectors_el2:
-	.rept	16
+	.set	vectors_el2, . + 2048
+	.rept	2 * 16
 	smc	#0
 	.balign	128
 	.endr
@@ -79,18 +75,22 @@ read_record:
 	reader	\crm, 4, 5, 6
 	.endr
 
+	.macro	callee_saved pair, one
+	\pair	x19, x20, [x8, #16]
+	\pair	x21, x22, [x8, #32]
+	\pair	x23, x24, [x8, #48]
+	\pair	x25, x26, [x8, #64]
+	\pair	x27, x28, [x8, #80]
+	\one	x29, [x8, #96]
+	.endm
+
 /* long psci(u64 function, u64 a, u64 b, u64 c): needs EL2 */
 	.global psci
 psci:
 	ldr	x8, =saved
 	mov	x9, sp
 	stp	x9, x30, [x8]
-	stp	x19, x20, [x8, #16]
-	stp	x21, x22, [x8, #32]
-	stp	x23, x24, [x8, #48]
-	stp	x25, x26, [x8, #64]
-	stp	x27, x28, [x8, #80]
-	str	x29, [x8, #96]
+	callee_saved stp, str
 	smc	#0
 	ret
 
@@ -100,12 +100,7 @@ psci_resume:
 	ldr	x8, =saved
 	ldp	x9, x30, [x8]
 	mov	sp, x9
-	ldp	x19, x20, [x8, #16]
-	ldp	x21, x22, [x8, #32]
-	ldp	x23, x24, [x8, #48]
-	ldp	x25, x26, [x8, #64]
-	ldp	x27, x28, [x8, #80]
-	ldr	x29, [x8, #96]
+	callee_saved ldp, ldr
 	ret
 
 /* As the entry point of CPU_ON, calls the context id and then CPU_OFF. */

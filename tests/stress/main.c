@@ -12,7 +12,4 @@ static const struct test tests[] = {
 	{ "no_leak", no_leak },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

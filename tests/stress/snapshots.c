@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A tracer that comes and goes, and checks what bpf_get_branch_snapshot() gives it. */
-#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -53,7 +52,6 @@ static struct probe busy_probe(void)
 static int record_self(void)
 {
 	struct perf_event_attr attr = {
-		.size = sizeof(attr),
 		.type = PERF_TYPE_HARDWARE,
 		.config = PERF_COUNT_HW_CPU_CYCLES,
 		.sample_type = PERF_SAMPLE_BRANCH_STACK,
@@ -61,7 +59,7 @@ static int record_self(void)
 		.pinned = 1,
 	};
 
-	return must(syscall(__NR_perf_event_open, &attr, 0, -1, -1, 0));
+	return must(perf_event_open(&attr, 0, -1, -1, 0));
 }
 
 /* Returns NULL if a CPU is offline. */

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Judges one branch stack against the log, by the rules in docs/oracle.md. */
-#include <glib.h>
-
 #include "check.h"
 
 #define MAX_CYCLES	0xffff

@@ -51,4 +51,40 @@ static inline bool records_kernel(const struct oracle_event *event)
 void check_stack(const struct stack *stack, struct verdict *verdict);
 void explain(FILE *out, const struct stack *stack, const struct verdict *verdict);
 
+/* plant.c */
+/* A good stack, and the good stack that its event gave before it. */
+struct specimen {
+	const struct stack *stack;
+	const struct verdict *verdict;
+	const struct stack *previous;
+	const struct verdict *previous_verdict;
+};
+
+/* @plant spoils a copy of the specimen's stack; false if that does not suit it. */
+struct planter {
+	const char *name;
+	bool (*plant)(const struct specimen *specimen, struct stack *copy);
+};
+
+#define NR_PLANTERS	10
+
+extern const struct planter planters[NR_PLANTERS];
+
+/* round.c */
+/* The guest's samples come from one more CPU. */
+#define VCPU	MAX_CPUS
+
+/* One sample's place in the log of the kernel that wrote it, and in that of its guest. */
+struct moments {
+	struct moment own;
+	struct moment of_guest;
+};
+
+void round_init(FILE *report_file, unsigned int buffer_records);
+void round_begin(const GByteArray *name);
+const struct oracle_event *round_add_event(const GByteArray *event, bool in_guest);
+void round_add_moments(unsigned int cpu, const struct moments *sample);
+void round_add_ring(GByteArray *ring, bool in_guest);
+void round_end(void);
+
 #endif

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Stores steps, and links them by CPU and by task. */
-#include <glib.h>
 #include <stdio.h>
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 /* Faults to plant in good stacks, to show that the checker would find them. */
 #include <string.h>
 
-#include "plant.h"
+#include "check.h"
 
 /* How far to look for a branch of another task. */
 #define SEARCH_STEPS	20000

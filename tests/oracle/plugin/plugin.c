@@ -6,7 +6,7 @@
  * Options: report=FILE, records=N, irq-delay=N (the most instructions from an
  * overflow to its interrupt), and FUNCTION=ADDRESS for each hook.
  */
-#include "round.h"
+#include "check.h"
 #include "trace.h"
 
 #define MSR_SP_EL0_X1	0xd5184101

@@ -4,8 +4,7 @@
  * checked, and reports. The report has lines of "count SCENARIO VIEW NAME NUMBER"
  * and "fault SCENARIO TEXT", the latter followed by indented details.
  */
-#include "plant.h"
-#include "round.h"
+#include "check.h"
 
 #define FAULTS_SHOWN	2	/* in each round */
 #define NEAR_SWITCH	16	/* steps */

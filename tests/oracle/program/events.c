@@ -1,15 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Opens the events of a round, and hands their rings to the plugin afterwards. */
-#include <err.h>
-#include <fcntl.h>
-#include <string.h>
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
-#include "events.h"
-#include "maze.h"
 #include "perf_ring.h"
+#include "program.h"
 
 #define MAX_CPUS	8
 #define MAX_FDS		128
@@ -45,12 +39,6 @@ void tell_oracle(enum oracle_request what, const void *data, size_t size)
 	request(what, data, size);
 }
 
-static void control(int fd, unsigned long command, unsigned long arg)
-{
-	if (ioctl(fd, command, arg))
-		err(1, "ioctl %#lx on an event", command);
-}
-
 void follow_task(int pid)
 {
 	target_pid = pid;
@@ -59,7 +47,7 @@ void follow_task(int pid)
 static void attach_ring(struct output *output, int fd, size_t size)
 {
 	if (output->ring.page)
-		control(fd, PERF_EVENT_IOC_SET_OUTPUT, output->fd);
+		must(ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, output->fd));
 	else if (ring_map(&output->ring, fd, size, 0))
 		output->fd = fd;
 	else
@@ -103,7 +91,7 @@ static void open_on_cpu(const struct event *event, int target, int cpu)
 		output->leader = fd;
 	attach_ring(output, fd, (event->ring_mb ?: 2) << 20);
 
-	control(fd, PERF_EVENT_IOC_ID, (unsigned long)&told.id);
+	must(ioctl(fd, PERF_EVENT_IOC_ID, &told.id));
 	tell_oracle(ORACLE_EVENT, &told, sizeof(told));
 }
 
@@ -128,9 +116,7 @@ void open_event(const struct event *event)
 		open_on_each_cpu(event, -1);
 		break;
 	case SCOPE_CGROUP:
-		cgroup = open(CGROUP, O_RDONLY);
-		if (cgroup < 0)
-			err(1, CGROUP);
+		cgroup = must(open(CGROUP, O_RDONLY));
 		open_on_each_cpu(event, cgroup);
 		close(cgroup);
 		break;
@@ -139,27 +125,21 @@ void open_event(const struct event *event)
 	}
 }
 
-void enable_events(void)
+void switch_events(bool on)
 {
 	for (unsigned int i = 0; i < nr_fds; i++)
-		control(fds[i], PERF_EVENT_IOC_ENABLE, 0);
+		must(ioctl(fds[i], on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0));
 }
 
 void toggle_random_event(void)
 {
-	control(fds[random_below(nr_fds)],
-		random_below(3) ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	must(ioctl(fds[random_below(nr_fds)],
+		   random_below(3) ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0));
 }
 
 void switch_first_event(bool on)
 {
-	control(fds[0], on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-}
-
-void disable_events(void)
-{
-	for (unsigned int i = 0; i < nr_fds; i++)
-		control(fds[i], PERF_EVENT_IOC_DISABLE, 0);
+	must(ioctl(fds[0], on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0));
 }
 
 void hand_over_events(void)

@@ -3,20 +3,13 @@
  * Runs in the emulated machine: one round for each scenario on the command line.
  * In the machine's KVM guest it is process 1, and plays the guest's part of those.
  */
-#include <err.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "events.h"
-#include "maze.h"
-#include "scenarios.h"
-#include "vmm.h"
-#include "workload.h"
+#include "program.h"
 
 #define NO_THROTTLING	100000000
 
@@ -46,11 +39,9 @@ static int start_worker(const struct scenario *scenario, int gate[2])
 {
 	struct workload workload = { scenario->actions, scenario->walks };
 	__u64 seed = random_bits();
-	int pid = fork();
+	int pid = must(fork());
 	char none;
 
-	if (pid < 0)
-		err(1, "fork");
 	if (pid)
 		return pid;
 
@@ -70,7 +61,7 @@ static void begin_round(const struct scenario *scenario)
 
 static void end_round(void)
 {
-	disable_events();
+	switch_events(false);
 	tell_oracle(ORACLE_STOP, NULL, 0);
 	hand_over_events();
 	tell_oracle(ORACLE_END, NULL, 0);
@@ -82,8 +73,7 @@ static void run_round(const struct scenario *scenario)
 	__u64 deadline;
 	int gate[2], pid;
 
-	if (pipe(gate))
-		err(1, "pipe");
+	must(pipe(gate));
 	pid = start_worker(scenario, gate);
 	write_number(CGROUP "/cgroup.procs", pid);
 
@@ -91,7 +81,7 @@ static void run_round(const struct scenario *scenario)
 		begin_round(scenario);
 	follow_task(pid);
 	scenario->open();
-	enable_events();
+	switch_events(true);
 	if (in_guest)
 		ask_vmm(VMM_DISTURB);
 	close(gate[0]);
@@ -104,7 +94,7 @@ static void run_round(const struct scenario *scenario)
 
 	if (in_guest) {
 		ask_vmm(VMM_LEAVE_BE);
-		disable_events();
+		switch_events(false);
 		hand_over_events();
 	} else {
 		end_round();
@@ -121,7 +111,7 @@ static void host_round(const struct scenario *scenario)
 	begin_round(scenario);
 	follow_task(getpid());
 	scenario->open_in_host();
-	enable_events();
+	switch_events(true);
 	run_guest();
 	end_round();
 	sched_setaffinity(0, sizeof(cpus), &cpus);

@@ -6,7 +6,7 @@
  */
 #include <sys/cdefs.h>
 
-#include "maze.h"
+#include "program.h"
 
 #define NR_ROOMS	12
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Ways to have the kernel move a task's user PC, other than exec and signal handlers. */
 #include <elf.h>
-#include <err.h>
-#include <linux/perf_event.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -12,11 +10,8 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "maze.h"
-#include "moves.h"
-#include "scenarios.h"
+#include "program.h"
 
 #define DEBUGGER_STOPS	20
 #define UPROBE_HITS	100
@@ -52,23 +47,15 @@ void abort_rseq(void)
 		     : "x0", "x1", "x8", "memory");
 }
 
-static void trace(int request, int pid, long address, void *data)
-{
-	if (ptrace(request, pid, address, data))
-		err(1, "ptrace request %d", request);
-}
-
 /* Runs a child that calls @stop again and again, and @resume to get it going. */
 static void debug(void (*stop)(void), void (*resume)(int pid))
 {
 	__u64 seed = random_bits();
-	int pid = fork(), status;
+	int pid = must(fork()), status;
 
-	if (pid < 0)
-		err(1, "fork");
 	if (!pid) {
 		seed_random(seed);
-		trace(PTRACE_TRACEME, 0, 0, NULL);
+		must(ptrace(PTRACE_TRACEME, 0, 0, NULL));
 		for (int i = 0; i < DEBUGGER_STOPS; i++) {
 			stop();
 			wander_on();
@@ -92,10 +79,10 @@ static void jump(int pid)
 	struct user_regs_struct regs;
 	struct iovec vector = { &regs, sizeof(regs) };
 
-	trace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &vector);
+	must(ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &vector));
 	regs.pc += 8;
-	trace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &vector);
-	trace(PTRACE_CONT, pid, 0, NULL);
+	must(ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &vector));
+	must(ptrace(PTRACE_CONT, pid, 0, NULL));
 }
 
 void debug_with_jumps(void)
@@ -110,7 +97,7 @@ static void stop_self(void)
 
 static void step(int pid)
 {
-	trace(random_below(12) ? PTRACE_SINGLESTEP : PTRACE_CONT, pid, 0, NULL);
+	must(ptrace(random_below(12) ? PTRACE_SINGLESTEP : PTRACE_CONT, pid, 0, NULL));
 }
 
 /* The one that does not move the PC. */
@@ -139,14 +126,10 @@ static int open_uprobe(void (*function)(void), __u64 config)
 		.uprobe_path = (unsigned long)"/proc/self/exe",
 	};
 	unsigned long start;
-	int fd;
 
 	asm("adrp %0, __ehdr_start" : "=r"(start));
 	attr.probe_offset = (unsigned long)function - start;
-	fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
-	if (fd < 0)
-		err(1, "cannot open a uprobe");
-	return fd;
+	return must(syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0));
 }
 
 /* To set a probe takes longer than a round. */
@@ -192,6 +175,5 @@ void restart_syscall(void)
 	sigaddset(&urgent, SIGURG);
 	sigprocmask(SIG_BLOCK, &urgent, NULL);
 	raise(SIGURG);
-	if (ppoll(NULL, 0, &(struct timespec){}, &none))
-		err(1, "ppoll");
+	must(ppoll(NULL, 0, &(struct timespec){}, &none));
 }

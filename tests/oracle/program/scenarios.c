@@ -1,15 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The mixes of events and workloads. docs/oracle.md lists them. */
-#include <err.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
-#include "events.h"
-#include "maze.h"
-#include "scenarios.h"
-#include "workload.h"
+#include "program.h"
 
 #define COUNTERS	6
 
@@ -101,6 +94,17 @@ static struct event random_event(enum scope scope, __u64 levels)
 	return event;
 }
 
+/* One that counts in user space, with a period from @least to below @least + @spread */
+static struct event user_event(enum scope scope, bool kernel_too, __u64 least, __u64 spread)
+{
+	struct event event = random_event(scope, USER);
+
+	event.count_user = true;
+	event.count_kernel = kernel_too;
+	event.period = least + random_below(spread);
+	return event;
+}
+
 /* One interrupt gives a stack for each counter, each with its own filter. */
 static void open_together(struct event event, __u64 (*levels)(void))
 {
@@ -150,32 +154,19 @@ static void open_steady_calls(void)
 
 static void open_user(void)
 {
-	struct event event = random_event(SCOPE_INHERITED, USER);
-
-	event.count_user = true;
-	event.count_kernel = false;
-	event.period = 200 + random_below(1200);
-	open_together(event, user_level);
+	open_together(user_event(SCOPE_INHERITED, false, 200, 1200), user_level);
 }
 
 static void open_switching(void)
 {
-	struct event event = random_event(SCOPE_INHERITED, USER);
-
-	event.count_user = true;
-	event.count_kernel = false;
-	event.period = 500 + random_below(500);
-	open_together(event, user_level);
+	open_together(user_event(SCOPE_INHERITED, false, 500, 500), user_level);
 }
 
 /* The most stacks for the time. */
 static void open_bulk(void)
 {
-	struct event event = random_event(SCOPE_THREAD, USER);
+	struct event event = user_event(SCOPE_THREAD, false, 400, 400);
 
-	event.count_user = true;
-	event.count_kernel = false;
-	event.period = 400 + random_below(400);
 	event.ring_mb = 32;
 	open_together(event, user_level);
 }
@@ -224,12 +215,7 @@ static __u64 user_levels(void)
 
 static void open_dense_levels(void)
 {
-	struct event event = random_event(SCOPE_INHERITED, USER);
-
-	event.count_user = true;
-	event.count_kernel = true;
-	event.period = 1500 + random_below(1000);
-	open_together(event, user_levels);
+	open_together(user_event(SCOPE_INHERITED, true, 1500, 1000), user_levels);
 }
 
 static void open_cpu_wide(void)
@@ -294,11 +280,8 @@ static void open_frequency(void)
 static void open_throttled(void)
 {
 	for (int i = 0; i < COUNTERS; i++) {
-		struct event event = random_event(SCOPE_INHERITED, USER);
+		struct event event = user_event(SCOPE_INHERITED, true, 1500, 1500);
 
-		event.count_user = true;
-		event.count_kernel = true;
-		event.period = 1500 + random_below(1500);
 		open_event(&event);
 	}
 }

@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A tiny KVM guest, so that a hypervisor and a guest run between host branches. */
-#include <err.h>
 #include <errno.h>
-#include <sys/ioctl.h>
 
-#include "vm.h"
-#include "workload.h"
+#include "program.h"
 
 #define MEMORY_SIZE	0x10000
 

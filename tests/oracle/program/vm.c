@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Makes a KVM guest, and moves it to a new VM as a VMM does that migrates it. */
-#include "vm.h"
+#include "program.h"
 
 #define MAX_REGS	1024
 

@@ -3,22 +3,13 @@
  * Runs the kernel under test as a KVM guest, with this program as its process 1.
  * The guest has no device but an early console. guest.dts has the addresses.
  */
-#include <err.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/time.h>
-#include <unistd.h>
 
-#include "events.h"
-#include "maze.h"
-#include "vm.h"
-#include "vmm.h"
-#include "workload.h"
+#include "program.h"
 
 #define MB		(1 << 20)
 #define RAM_SIZE	(96 * MB)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The profiled program: threads that walk the maze and disturb themselves at random. */
-#include <err.h>
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
@@ -8,16 +7,11 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "maze.h"
-#include "moves.h"
-#include "vmm.h"
-#include "workload.h"
+#include "program.h"
 
 #define MAX_THREADS	8
 #define CHILD_NS	200000
@@ -46,8 +40,7 @@ void reap(int pid)
 {
 	int status;
 
-	if (waitpid(pid, &status, 0) < 0)
-		err(1, "waitpid");
+	must(waitpid(pid, &status, 0));
 	if (status)
 		errx(1, "a child ended with wait status %#x", status);
 }
@@ -81,10 +74,8 @@ void migrate(void)
 /* A data fault, and a read of an ID register that the kernel emulates. */
 static void fault(void)
 {
-	char *page = mmap(NULL, 1, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *page = (char *)must(mmap(NULL, 1, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 
-	if (page == MAP_FAILED)
-		err(1, "mmap");
 	asm volatile("strb wzr, [%0]" : : "r"(page) : "memory");
 	wander(2);
 	read_id_register();
@@ -168,10 +159,8 @@ static void exec_sqlite(void)
 static void run_child(void (*last_act)(void))
 {
 	__u64 seed = random_bits();
-	int pid = fork();
+	int pid = must(fork());
 
-	if (pid < 0)
-		err(1, "fork");
 	if (pid) {
 		wander(6);
 		reap(pid);

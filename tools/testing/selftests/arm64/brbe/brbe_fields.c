@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Every field of an entry is true or zero. */
 #include <signal.h>
-#include <stdlib.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -174,10 +173,8 @@ static void check_walk_exceptions(const struct sample *sample)
 	}
 }
 
-static void sample_exceptions(uint64_t classes, struct walk *walk, bool timer)
+static void sample_exceptions(uint64_t classes, pid_t pid, bool timer)
 {
-	pid_t pid = task_walking(walk);
-
 	if (timer)
 		timer_interrupts(pid, 20000);
 	event_open(.branches = classes | USER | KERNEL, .counted = COUNT_KERNEL, .pid = pid,
@@ -186,10 +183,7 @@ static void sample_exceptions(uint64_t classes, struct walk *walk, bool timer)
 
 static void system_call(uint64_t classes)
 {
-	struct walk *walk = walk_new(1);
-
-	walk_add(walk, NO_CALL, NO_CALL);
-	sample_exceptions(classes, walk, false);
+	sample_exceptions(classes, task_calling_kernel(1), false);
 	collect(&seen.system_calls, 20, "system calls");
 	collect(&seen.returns, 20, "returns to user space");
 	if (machine.pmu.records >= 32 && classes != BR_ANY)
@@ -201,13 +195,13 @@ static void page_fault(uint64_t unused)
 	struct walk *walk = walk_new(1);
 
 	walk_add_fault(walk);
-	sample_exceptions(BR_ANY_CALL | BR_ANY_RET, walk, false);
+	sample_exceptions(BR_ANY_CALL | BR_ANY_RET, task_walking(walk), false);
 	collect(&seen.faults, 5, "page faults");
 }
 
 static void interrupt(uint64_t unused)
 {
-	sample_exceptions(BR_ANY_CALL | BR_ANY_RET, walk_new(0), true);
+	sample_exceptions(BR_ANY_CALL | BR_ANY_RET, task_walking(walk_new(0)), true);
 	collect(&seen.interrupts, 5, "interrupts");
 }
 
@@ -224,11 +218,8 @@ static void count_half_records(const struct sample *sample)
 /* With another event's user recording, the hardware's records are whole. */
 static void kernel_only_half_records(uint64_t beside_user)
 {
-	struct walk *walk = walk_new(1);
-	pid_t pid;
+	pid_t pid = task_calling_kernel(1);
 
-	walk_add(walk, NO_CALL, NO_CALL);
-	pid = task_walking(walk);
 	if (beside_user)
 		event_open(.branches = BR_ANY | USER, .pid = pid);
 	event_open(.branches = BR_ANY | KERNEL, .counted = COUNT_KERNEL, .pid = pid,
@@ -301,7 +292,4 @@ static const struct test tests[] = {
 	{ "kernel_only_half_records_beside_user", kernel_only_half_records, true },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

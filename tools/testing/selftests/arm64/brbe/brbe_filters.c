@@ -1,28 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each event gets the branches that it asked for, whatever else is open. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "check.h"
 #include "task.h"
 
-static pid_t task_making_system_calls(void)
-{
-	struct walk *walk = walk_new(3);
-
-	walk_add(walk, NO_CALL, NO_CALL);
-	return task_walking(walk);
-}
-
 static void user_alone(uint64_t classes)
 {
-	expect_full(event_open(.branches = classes | USER, .pid = task_making_system_calls()));
+	expect_full(event_open(.branches = classes | USER, .pid = task_calling_kernel(3)));
 }
 
 /* The hardware records everything, so the filtering is the driver's. */
 static void user_beside_any(uint64_t classes)
 {
-	pid_t pid = task_making_system_calls();
+	pid_t pid = task_calling_kernel(3);
 	struct event *wide = event_open(.branches = BR_ANY | USER, .pid = pid, .period = 3001);
 
 	expect_exact(event_open(.branches = classes | USER, .pid = pid));
@@ -32,13 +23,13 @@ static void user_beside_any(uint64_t classes)
 static void kernel_alone(uint64_t classes)
 {
 	expect_kernel(event_open(.branches = classes | KERNEL, .counted = COUNT_BOTH,
-				 .pid = task_making_system_calls()));
+				 .pid = task_calling_kernel(3)));
 }
 
 static void both_levels(uint64_t classes)
 {
 	struct event *event = event_open(.branches = classes | USER | KERNEL,
-					 .counted = COUNT_BOTH, .pid = task_making_system_calls());
+					 .counted = COUNT_BOTH, .pid = task_calling_kernel(3));
 
 	expect_exact(event);
 	expect_kernel(event);
@@ -46,7 +37,7 @@ static void both_levels(uint64_t classes)
 
 static void every_filter_at_once(uint64_t unused)
 {
-	pid_t pid = task_making_system_calls();
+	pid_t pid = task_calling_kernel(3);
 	struct event *events[] = {
 		event_open(.branches = BR_COND | USER, .pid = pid, .period = 3001),
 		event_open(.branches = BR_IND_JUMP | BR_USER, .pid = pid, .period = 4001),
@@ -61,7 +52,7 @@ static void every_filter_at_once(uint64_t unused)
 /* cycles:u and instructions:k, with no level in branch_sample_type */
 static void levels_default_to_the_events(uint64_t unused)
 {
-	pid_t pid = task_making_system_calls();
+	pid_t pid = task_calling_kernel(3);
 	struct event *user = event_open(.branches = BR_ANY, .pid = pid, .cycles = true);
 	struct event *kernel = event_open(.branches = BR_ANY, .pid = pid, .period = 10007,
 					  .counted = COUNT_KERNEL);
@@ -73,12 +64,12 @@ static void levels_default_to_the_events(uint64_t unused)
 static void user_branches_of_kernel_event(uint64_t unused)
 {
 	expect_exact(event_open(.branches = BR_ANY | USER, .counted = COUNT_KERNEL, .period = 20011,
-				.pid = task_making_system_calls()));
+				.pid = task_calling_kernel(3)));
 }
 
 static void kernel_branches_of_user_event(uint64_t unused)
 {
-	expect_kernel(event_open(.branches = BR_ANY | KERNEL, .pid = task_making_system_calls()));
+	expect_kernel(event_open(.branches = BR_ANY | KERNEL, .pid = task_calling_kernel(3)));
 }
 
 static uint64_t judged, near;
@@ -188,40 +179,22 @@ static void compiled_code(uint64_t unused)
 	collect(&event->tally.user, 200 * machine.pmu.records, "branches");
 }
 
+#define AT_EACH_LEVEL(name, classes)				\
+	{ name "_user", user_alone, classes },			\
+	{ name "_user_beside_any", user_beside_any, classes },	\
+	{ name "_both_levels", both_levels, classes },		\
+	{ name "_kernel", kernel_alone, classes }
+
 static const struct test tests[] = {
-	{ "any_user", user_alone, BR_ANY },
-	{ "any_user_beside_any", user_beside_any, BR_ANY },
-	{ "any_both_levels", both_levels, BR_ANY },
-	{ "any_kernel", kernel_alone, BR_ANY },
-	{ "any_call_user", user_alone, BR_ANY_CALL },
-	{ "any_call_user_beside_any", user_beside_any, BR_ANY_CALL },
-	{ "any_call_both_levels", both_levels, BR_ANY_CALL },
-	{ "any_call_kernel", kernel_alone, BR_ANY_CALL },
-	{ "any_ret_user", user_alone, BR_ANY_RET },
-	{ "any_ret_user_beside_any", user_beside_any, BR_ANY_RET },
-	{ "any_ret_both_levels", both_levels, BR_ANY_RET },
-	{ "any_ret_kernel", kernel_alone, BR_ANY_RET },
-	{ "call_user", user_alone, BR_CALL },
-	{ "call_user_beside_any", user_beside_any, BR_CALL },
-	{ "call_both_levels", both_levels, BR_CALL },
-	{ "call_kernel", kernel_alone, BR_CALL },
-	{ "ind_call_user", user_alone, BR_IND_CALL },
-	{ "ind_call_user_beside_any", user_beside_any, BR_IND_CALL },
-	{ "ind_call_both_levels", both_levels, BR_IND_CALL },
-	{ "ind_call_kernel", kernel_alone, BR_IND_CALL },
-	{ "cond_user", user_alone, BR_COND },
-	{ "cond_user_beside_any", user_beside_any, BR_COND },
-	{ "cond_both_levels", both_levels, BR_COND },
-	{ "cond_kernel", kernel_alone, BR_COND },
-	{ "calls_and_returns_user", user_alone, BR_ANY_CALL | BR_ANY_RET },
-	{ "calls_and_returns_user_beside_any", user_beside_any, BR_ANY_CALL | BR_ANY_RET },
-	{ "calls_and_returns_both_levels", both_levels, BR_ANY_CALL | BR_ANY_RET },
-	{ "calls_and_returns_kernel", kernel_alone, BR_ANY_CALL | BR_ANY_RET },
+	AT_EACH_LEVEL("any", BR_ANY),
+	AT_EACH_LEVEL("any_call", BR_ANY_CALL),
+	AT_EACH_LEVEL("any_ret", BR_ANY_RET),
+	AT_EACH_LEVEL("call", BR_CALL),
+	AT_EACH_LEVEL("ind_call", BR_IND_CALL),
+	AT_EACH_LEVEL("cond", BR_COND),
+	AT_EACH_LEVEL("calls_and_returns", BR_ANY_CALL | BR_ANY_RET),
 	/* A kernel may have no indirect jump on a system call's path. */
-	{ "ind_jmp_and_cond_user", user_alone, BR_IND_JUMP | BR_COND },
-	{ "ind_jmp_and_cond_user_beside_any", user_beside_any, BR_IND_JUMP | BR_COND },
-	{ "ind_jmp_and_cond_both_levels", both_levels, BR_IND_JUMP | BR_COND },
-	{ "ind_jmp_and_cond_kernel", kernel_alone, BR_IND_JUMP | BR_COND },
+	AT_EACH_LEVEL("ind_jmp_and_cond", BR_IND_JUMP | BR_COND),
 	{ "ind_jmp_user", user_alone, BR_IND_JUMP },
 	{ "ind_jmp_user_beside_any", user_beside_any, BR_IND_JUMP },
 	{ "every_filter_at_once", every_filter_at_once },
@@ -233,7 +206,4 @@ static const struct test tests[] = {
 	{ "compiled_code", compiled_code },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

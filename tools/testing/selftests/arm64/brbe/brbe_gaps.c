@@ -53,19 +53,14 @@ static void kernel_event_switched(uint64_t beside_user_event)
 /* The buffer is frozen from an overflow until its interrupt, which takes a while. */
 static void own_overflow(uint64_t levels)
 {
-	struct walk *walk = walk_new(3);
-
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	expect_exact(event_open(.branches = BR_ANY_CALL | BR_ANY_RET | levels, .period = 211,
-				.pid = task_walking(walk)));
+				.pid = task_walking(walk_sleeping(3))));
 }
 
 static void other_overflow(uint64_t levels)
 {
-	struct walk *walk = walk_new(5);
-	pid_t pid = task_walking(walk);
+	pid_t pid = task_walking(walk_sleeping(5));
 
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	event_open(.pid = pid, .period = 307);
 	expect_exact(event_open(.branches = BR_ANY_CALL | BR_ANY_RET | levels, .pid = pid,
 				.period = 997));
@@ -74,9 +69,8 @@ static void other_overflow(uint64_t levels)
 /* An interrupt that is late enough is never taken: the task is switched out first. */
 static void overflow_before_switch(uint64_t unused)
 {
-	struct walk *walk = walk_new(2);
+	struct walk *walk = walk_sleeping(2);
 
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	walk_add(walk, call_work(walk, 32768), NO_CALL);
 	expect_exact(event_open(.branches = BR_ANY | USER, .pid = task_walking(walk),
 				.period = 211));
@@ -88,11 +82,9 @@ static void overflow_before_switch(uint64_t unused)
  */
 static void other_overflow_in_kernel(uint64_t levels)
 {
-	struct walk *walk = walk_new(1);
-	pid_t pid = task_walking(walk);
+	pid_t pid = task_walking(walk_sleeping(1));
 	struct event *event;
 
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	event_open(.pid = pid, .period = 7001, .counted = COUNT_KERNEL);
 	event = event_open(.branches = BR_ANY | levels, .pid = pid, .period = PERIOD_SHORT);
 	expect_exact_for(event, 40);
@@ -117,10 +109,9 @@ static void kernel_event_stopped(uint64_t unused)
 /* Another event floods the buffer, which then holds few of the wanted branches. */
 static void wrap(uint64_t flood)
 {
-	struct walk *walk = walk_new(4);
+	struct walk *walk = walk_sleeping(4);
 	pid_t pid = task_walking(walk);
 
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	for (int i = 0; i < 5; i++)
 		walk_add(walk, NO_CALL, NO_CALL);
 	event_open(.branches = flood, .pid = pid, .period = PERIOD_NEVER);
@@ -130,9 +121,8 @@ static void wrap(uint64_t flood)
 /* Shows something only on hardware that does empty its buffer. */
 static void hardware_empties_buffer(uint64_t unused)
 {
-	struct walk *walk = walk_new(3);
+	struct walk *walk = walk_sleeping(3);
 
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	expect_exact_for(event_open(.branches = BR_ANY_CALL | USER, .pid = task_walking(walk),
 				    .period = 1201), 20);
 }
@@ -208,10 +198,8 @@ static void disabled_for_whole_slices(uint64_t unused)
 /* The task's history outlives an event, if another event keeps it. */
 static void reopened(uint64_t unused)
 {
-	struct walk *walk = walk_new(1);
-	pid_t pid = task_walking(walk);
+	pid_t pid = task_walking(walk_sleeping(1));
 
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	event_open(.branches = BR_ANY | USER, .pid = pid, .disabled = true);
 	for (int i = 0; i < 20; i++) {
 		struct event *event = event_open(.branches = (i % 2 ? BR_ANY : BR_COND) | USER,
@@ -246,11 +234,10 @@ static void rotation(uint64_t unused)
 
 static void throttling(uint64_t unused)
 {
-	struct walk *walk = walk_new(1);
+	struct walk *walk = walk_sleeping(1);
 	struct event *event;
 
 	change_setting(MAX_SAMPLE_RATE, "2000");
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	walk_add(walk, call_work(walk, 32768), NO_CALL);
 	event = event_open(.branches = BR_ANY | USER, .pid = task_walking(walk),
 			   .period = PERIOD_SHORT);
@@ -261,10 +248,8 @@ static void throttling(uint64_t unused)
 /* @elsewhere is the filter of an event on the other CPUs, if there is one. */
 static void bound_to_one_cpu(uint64_t elsewhere)
 {
-	struct walk *walk = walk_new(2);
-	pid_t pid = task_walking(walk);
+	pid_t pid = task_migrating(2);
 
-	walk_add_moves(walk);
 	for (unsigned int i = 1; elsewhere && i < machine.nr_cpus; i++)
 		event_open(.branches = elsewhere, .pid = pid, .cpu = &machine.cpus[i],
 			   .period = PERIOD_NEVER);
@@ -274,10 +259,7 @@ static void bound_to_one_cpu(uint64_t elsewhere)
 
 static void cpu_wide_event_loses_task(uint64_t unused)
 {
-	struct walk *walk = walk_new(2);
-
-	walk_add_moves(walk);
-	task_walking(walk);
+	task_migrating(2);
 	expect_exact(event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS, .period = PERIOD_ANY,
 				.cpu = &machine.cpus[0]));
 }
@@ -285,11 +267,10 @@ static void cpu_wide_event_loses_task(uint64_t unused)
 /* The program executes itself, and begins its walk again. */
 static void exec(uint64_t cpu_wide)
 {
-	struct walk *walk = walk_new(3), *before = walk_new(3);
+	struct walk *walk = walk_sleeping(3), *before = walk_new(3);
 	pid_t pid = task_walking(before);
 
 	walk->owner = pid;
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	walk_add(before, walk_add_exec(walk), NO_CALL);
 	expect_exact(event_open(.branches = BR_ANY | USER, .pid = cpu_wide ? ALL_TASKS : pid,
 				.period = cpu_wide ? PERIOD_ANY : 53));
@@ -298,11 +279,10 @@ static void exec(uint64_t cpu_wide)
 /* Neither the handler's stacks nor those after it reach across the jump. */
 static void signals(uint64_t cpu_wide)
 {
-	struct walk *walk = walk_new(4), *handler = walk_new(2);
+	struct walk *walk = walk_new(4), *handler = walk_sleeping(2);
 	pid_t pid;
 
 	walk_handles_signal(handler, SIGUSR1);
-	walk_add(handler, call_sleep(handler, 20), NO_CALL);
 	handler->steps = 5;
 
 	pid = task_walking(walk);
@@ -386,7 +366,4 @@ static const struct test tests[] = {
 	{ "every_kind_of_cpu_long_slices", every_kind_of_cpu, 3 },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

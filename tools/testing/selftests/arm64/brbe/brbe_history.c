@@ -5,7 +5,6 @@
  */
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "check.h"
 #include "task.h"
@@ -16,20 +15,9 @@ static struct event *open_user(uint64_t classes, pid_t pid)
 			  .period = classes == BR_ANY ? PERIOD_ANY : 1499);
 }
 
-static struct walk *sleeping_walk(uint64_t every)
-{
-	struct walk *walk = walk_new(every);
-
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
-	return walk;
-}
-
 static void system_calls(uint64_t unused)
 {
-	struct walk *walk = walk_new(1);
-
-	walk_add(walk, NO_CALL, NO_CALL);
-	expect_full(open_user(BR_ANY, task_walking(walk)));
+	expect_full(open_user(BR_ANY, task_calling_kernel(1)));
 }
 
 static void page_faults(uint64_t unused)
@@ -50,13 +38,13 @@ static void interrupts(uint64_t unused)
 
 static void sleeps(uint64_t classes)
 {
-	expect_full(open_user(classes, task_walking(sleeping_walk(classes == BR_ANY ? 1 : 4))));
+	expect_full(open_user(classes, task_walking(walk_sleeping(classes == BR_ANY ? 1 : 4))));
 }
 
 /* Slices that fill one bank, the buffer, and more than the buffer */
 static void sleeps_after(uint64_t steps)
 {
-	expect_full(open_user(BR_ANY, task_walking(sleeping_walk(steps))));
+	expect_full(open_user(BR_ANY, task_walking(walk_sleeping(steps))));
 }
 
 static long switches(pid_t tid)
@@ -147,17 +135,9 @@ static void threads_switch_every_8_branches(uint64_t unused)
 						       .pid = task_new(two_threads, NULL)));
 }
 
-static pid_t migrating_task(uint64_t every)
-{
-	struct walk *walk = walk_new(every);
-
-	walk_add_moves(walk);
-	return task_walking(walk);
-}
-
 static void migration(uint64_t classes)
 {
-	expect_full(open_user(classes, migrating_task(classes == BR_ANY ? 1 : 3)));
+	expect_full(open_user(classes, task_migrating(classes == BR_ANY ? 1 : 3)));
 }
 
 /*
@@ -166,7 +146,7 @@ static void migration(uint64_t classes)
  */
 static void migration_with_event_per_cpu(uint64_t classes)
 {
-	pid_t pid = migrating_task(3);
+	pid_t pid = task_migrating(3);
 
 	for (unsigned int i = 1; i < machine.nr_cpus; i++)
 		event_open(.branches = classes | USER, .pid = pid, .cpu = &machine.cpus[i],
@@ -191,12 +171,12 @@ static void frequency_mode(uint64_t unused)
 static void cycles_event(uint64_t unused)
 {
 	expect_full(event_open(.branches = BR_ANY | USER, .cycles = true, .period = 2003,
-			       .pid = task_walking(sleeping_walk(7))));
+			       .pid = task_walking(walk_sleeping(7))));
 }
 
 static void group_leader(uint64_t unused)
 {
-	pid_t pid = task_walking(sleeping_walk(3));
+	pid_t pid = task_walking(walk_sleeping(3));
 	struct event *leader = open_user(BR_ANY, pid);
 
 	event_open(.pid = pid, .leader = leader, .counting = true, .cycles = true);
@@ -205,7 +185,7 @@ static void group_leader(uint64_t unused)
 
 static void member_of_group(uint64_t unused)
 {
-	pid_t pid = task_walking(sleeping_walk(3));
+	pid_t pid = task_walking(walk_sleeping(3));
 	struct event *leader = event_open(.pid = pid, .counting = true, .cycles = true);
 
 	expect_full(event_open(.branches = BR_ANY | USER, .pid = pid, .leader = leader,
@@ -215,7 +195,7 @@ static void member_of_group(uint64_t unused)
 /* Both overflow at once, and share one interrupt. */
 static void two_events_in_a_group(uint64_t unused)
 {
-	pid_t pid = task_walking(sleeping_walk(3));
+	pid_t pid = task_walking(walk_sleeping(3));
 	struct event *leader = open_user(BR_ANY, pid);
 	struct event *member = event_open(.branches = BR_COND | USER, .pid = pid, .leader = leader,
 					  .period = PERIOD_ANY);
@@ -229,11 +209,11 @@ static void beside_cpu_wide_event_elsewhere(uint64_t unused)
 	struct event *wide;
 
 	need_cpus(2);
-	task_walking(sleeping_walk(5));
+	task_walking(walk_sleeping(5));
 	wide = event_open(.branches = BR_ANY | USER | KERNEL, .pid = ALL_TASKS,
 			  .cpu = &machine.cpus[0]);
 	pin_to(machine.cpus[1]);
-	expect_full(open_user(BR_ANY, task_walking(sleeping_walk(1))));
+	expect_full(open_user(BR_ANY, task_walking(walk_sleeping(1))));
 	expect_exact(wide);
 }
 
@@ -263,7 +243,4 @@ static const struct test tests[] = {
 	{ "beside_cpu_wide_event_elsewhere", beside_cpu_wide_event_elsewhere },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

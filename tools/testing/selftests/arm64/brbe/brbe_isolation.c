@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/personality.h>
@@ -15,24 +14,14 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "elf_image.h"
 #include "task.h"
 
 #define PARANOID	"/proc/sys/kernel/perf_event_paranoid"
 #define NOBODY		65534
 
-static pid_t two_tasks_taking_turns(void)
-{
-	struct walk *first = walk_new(2), *second = walk_new(3);
-
-	walks_take_turns(first, second);
-	task_new(walk_second_turn, second);
-	return task_walking(first);
-}
-
 static void cpu_wide(uint64_t branches)
 {
-	two_tasks_taking_turns();
+	tasks_taking_turns(2, 3);
 	expect_exact(event_open(.branches = branches, .pid = ALL_TASKS, .period = PERIOD_ANY));
 }
 
@@ -41,7 +30,7 @@ static void cpu_wide_counting_kernel(uint64_t branches)
 {
 	struct event *event;
 
-	two_tasks_taking_turns();
+	tasks_taking_turns(2, 3);
 	event = event_open(.branches = branches, .pid = ALL_TASKS, .period = 10007,
 			   .counted = COUNT_BOTH);
 	collect(&event->tally.walked, 500, "stacks of a walk");
@@ -51,7 +40,7 @@ static void cpu_wide_counting_kernel(uint64_t branches)
 static void cpu_wide_beside_task_event(uint64_t unused)
 {
 	struct event *task = event_open(.branches = BR_ANY | USER, .period = PERIOD_ANY,
-					.pid = two_tasks_taking_turns());
+					.pid = tasks_taking_turns(2, 3));
 
 	expect_exact(event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS, .period = 997));
 	expect_exact(task);
@@ -109,7 +98,7 @@ static void cgroup_event(uint64_t unused)
 	struct event *event;
 
 	need_root();
-	cgroup_member = two_tasks_taking_turns();
+	cgroup_member = tasks_taking_turns(2, 3);
 	expect(mkdtemp(cgroup_root), "mkdtemp: %m");
 	snprintf(cgroup_dir, sizeof(cgroup_dir), "%s/brbe-%d", cgroup_root, getpid());
 	atexit(remove_cgroups);
@@ -149,9 +138,8 @@ static void count_childrens_stacks(const struct sample *sample)
 
 static void fork_starts_empty(uint64_t unused)
 {
-	parent_walk = walk_new(2);
+	parent_walk = walk_sleeping(2);
 	parent_walk->steps = 5;
-	walk_add(parent_walk, call_sleep(parent_walk, 20), NO_CALL);
 	child_walk = walk_new(0);
 	child_walk->steps = 5;
 	child_walk->owner = MANY_OWNERS;
@@ -164,15 +152,13 @@ static void fork_starts_empty(uint64_t unused)
 /* Both the event and its task are an ordinary user's; the test goes on as root. */
 static struct event *open_as_nobody(uint64_t levels)
 {
-	struct walk *walk = walk_new(3);
 	struct event *event;
 	int error;
 
-	walk_add(walk, NO_CALL, NO_CALL);
 	must(setresuid(NOBODY, NOBODY, 0));
 	event = event_try(&(struct event_spec){ .branches = BR_ANY | levels, .inherit = true });
 	error = errno;
-	task_walking(walk);
+	task_calling_kernel(3);
 	must(setresuid(0, 0, 0));
 	errno = error;
 	return event;
@@ -303,7 +289,4 @@ static const struct test tests[] = {
 	{ "32_bit_task_cpu_wide", cpu_wide_32_bit, USER },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

@@ -61,7 +61,6 @@ static void probe_laps(const struct laps *probed, uint64_t config)
 {
 	long type = read_number("/sys/bus/event_source/devices/uprobe/type");
 	struct perf_event_attr attr = {
-		.size = sizeof(attr),
 		.type = type,
 		.config = config,
 		.uprobe_path = (uint64_t)"/proc/self/exe",
@@ -72,7 +71,7 @@ static void probe_laps(const struct laps *probed, uint64_t config)
 	need_root();
 	if (type < 0)
 		skip("needs CONFIG_UPROBE_EVENTS");
-	must(syscall(__NR_perf_event_open, &attr, pid, -1, -1, 0));
+	must(perf_event_open(&attr, pid, -1, -1, 0));
 
 	laps = probed;
 	sample_laps(pid);
@@ -117,11 +116,9 @@ static void rseq_abort(uint64_t unused)
 {
 	struct rseq_cs section = critical_section();
 	uint64_t store[] = { rseq_cs_address(), (uint64_t)&section };
-	struct walk *other = walk_new(1);
 	pid_t pid;
 
-	walk_add(other, call_sleep(other, 20), NO_CALL);
-	task_walking(other);
+	task_walking(walk_sleeping(1));
 
 	laps = &rseq_laps;
 	pid = task_new(laps->run, store);
@@ -239,7 +236,4 @@ static const struct test tests[] = {
 	{ "debugger_steps", debugger_steps },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

@@ -83,7 +83,4 @@ static const struct test tests[] = {
 	{ "refuses_no_class", refused, BR_TYPE },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

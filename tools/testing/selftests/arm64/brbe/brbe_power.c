@@ -5,7 +5,6 @@
  */
 #include <glob.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/timerfd.h>
 
 #include "check.h"
@@ -106,14 +105,13 @@ static void deep_idle(uint64_t cpu_wide)
 static void system_sleep(uint64_t cpu_wide)
 {
 	struct itimerspec alarm = { .it_value.tv_sec = 5 };
-	struct walk *walk = walk_new(3);
+	struct walk *walk = walk_sleeping(3);
 	struct event *event;
 	int timer;
 
 	if (!getenv("BRBE_SUSPEND"))
 		skip("set BRBE_SUSPEND=1 to let this test suspend the machine");
 	need_root();
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
 	event = open_sampler(cpu_wide, walk);
 	timer = must(timerfd_create(CLOCK_BOOTTIME_ALARM, 0));
 
@@ -138,7 +136,4 @@ static const struct test tests[] = {
 	{ "suspend_cpu_wide_both_levels", system_sleep, BR_IND_JUMP | USER | KERNEL },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

@@ -435,7 +435,6 @@ static void sampled_through_kprobe(uint64_t ring)
 /* A snapshot at the start and the end of each function of the driver that allows a probe */
 static void probe_the_driver(uint64_t other_branches, bool tracing)
 {
-	struct walk *walk = walk_new(4);
 	unsigned int probes = 0;
 	struct event *user;
 	pid_t pid;
@@ -443,8 +442,7 @@ static void probe_the_driver(uint64_t other_branches, bool tracing)
 	/* Probes slow the handler, and perf would lower its sample rate for good. */
 	change_setting("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
 
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
-	pid = task_walking(walk);
+	pid = task_walking(walk_sleeping(4));
 	for (const struct symbol *symbol = kernel_symbols(); symbol->name; symbol++)
 		if (!fnmatch("brbe_*", symbol->name, 0) ||
 		    !strcmp(symbol->name, "armv8pmu_handle_irq"))
@@ -501,7 +499,4 @@ static const struct test tests[] = {
 	{ "sampled_through_kprobe_redirected", sampled_through_kprobe, REDIRECTED },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

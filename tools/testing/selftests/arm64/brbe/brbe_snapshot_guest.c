@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* bpf_get_branch_snapshot() never gives the host a guest's branches. */
-#include <sys/syscall.h>
-
 #include "check.h"
 #include "snapshot_probe.h"
 #include "tiny_vm.h"
@@ -71,7 +69,6 @@ static uint64_t guest_run(void)
 static void profile_guest(struct probe *overflow)
 {
 	struct perf_event_attr attr = {
-		.size = sizeof(attr),
 		.type = PERF_TYPE_HARDWARE,
 		.config = PERF_COUNT_HW_INSTRUCTIONS,
 		.sample_period = PERIOD_LONG,
@@ -79,7 +76,7 @@ static void profile_guest(struct probe *overflow)
 		.branch_sample_type = BR_ANY | BR_KERNEL,
 		.exclude_host = 1,
 	};
-	int fd = must(syscall(__NR_perf_event_open, &attr, 0, -1, -1, 0));
+	int fd = must(perf_event_open(&attr, 0, -1, -1, 0));
 	const struct {
 		struct perf_event_header header;
 		uint64_t nr;
@@ -155,7 +152,4 @@ static const struct test tests[] = {
 	{ "guest_recorded_by_host", beside_guest, FOR_THE_HOST },
 };
 
-int main(int argc, char **argv)
-{
-	return run_tests(tests, ARRAY_SIZE(tests), argc, argv);
-}
+TEST_MAIN

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Opens perf events, and parses their samples. */
 #include <asm/perf_regs.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -16,8 +15,8 @@
 
 static struct event *events[64];
 
-static int perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group,
-			   unsigned long flags)
+int perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group,
+		    unsigned long flags)
 {
 	attr->size = sizeof(*attr);
 	return syscall(__NR_perf_event_open, attr, pid, cpu, group, flags | PERF_FLAG_FD_CLOEXEC);

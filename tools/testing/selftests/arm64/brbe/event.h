@@ -136,6 +136,8 @@ struct event {
 	struct tally tally;
 };
 
+int perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group,
+		    unsigned long flags);
 struct event *event_try(const struct event_spec *spec);
 struct event *event_must(const struct event_spec *spec);
 #define event_open(...) event_must(&(struct event_spec){ __VA_ARGS__ })

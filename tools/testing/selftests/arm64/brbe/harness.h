@@ -20,4 +20,8 @@ struct test {
 
 int run_tests(const struct test *tests, size_t nr, int argc, char **argv);
 
+/* Runs the file's array, tests[]. */
+#define TEST_MAIN \
+	int main(int argc, char **argv) { exit(run_tests(tests, ARRAY_SIZE(tests), argc, argv)); }
+
 #endif

@@ -4,7 +4,6 @@
 #include <glob.h>
 #include <libgen.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "machine.h"
 #include "util.h"

@@ -12,10 +12,11 @@
 
 /* report_text.c: the report goes to its file and to the standard output. */
 bool text_open(const char *path);
+void text_sync(void);
 bool text_close(void);
 void say(const char *fmt, ...) __printf(1, 2);
-void heading(const char *fmt, ...) __printf(1, 2);
-void field(const char *name, const char *fmt, ...) __printf(2, 3);
+#define heading(fmt, ...) (say("\n== " fmt, ##__VA_ARGS__), text_sync())
+#define field(name, fmt, ...) say("%-27s " fmt, name, ##__VA_ARGS__)
 void remark(const char *fmt, ...) __printf(1, 2);
 void say_remarks(void);
 const char *cpu_list(const cpu_set_t *cpus);

@@ -5,7 +5,6 @@
  */
 #include <asm/hwcap.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 

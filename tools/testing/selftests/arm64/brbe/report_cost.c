@@ -5,7 +5,6 @@
  * and the median leaves out the rounds that something else fell in.
  */
 #include <math.h>
-#include <stdlib.h>
 
 #include "check.h"
 #include "report.h"

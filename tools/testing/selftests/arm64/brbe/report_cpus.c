@@ -5,7 +5,6 @@
  */
 #include <stdio.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "check.h"
 #include "report.h"

@@ -3,8 +3,6 @@
  * Picks the selftests that suit a report: they are quick, change no setting, take
  * no CPU offline, and expect nothing of the hardware but right stacks.
  */
-#include <stdlib.h>
-
 #include "report.h"
 
 #define PROGRAM(...)	((const char *const []){ __VA_ARGS__, NULL })

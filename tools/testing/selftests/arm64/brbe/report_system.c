@@ -3,7 +3,6 @@
 #include <glob.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/klog.h>
 #include <sys/utsname.h>
 #include <unistd.h>

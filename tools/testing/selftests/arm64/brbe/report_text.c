@@ -2,7 +2,6 @@
 /* Writes the report as it goes, so that a machine that hangs leaves a part of it. */
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "report.h"
@@ -29,46 +28,24 @@ bool text_close(void)
 	return !write_error;
 }
 
-static void vsay(const char *prefix, const char *fmt, va_list args)
+void say(const char *fmt, ...)
 {
+	va_list args;
 	char *text;
 
+	va_start(args, fmt);
 	must(vasprintf(&text, fmt, args));
-	printf("%s%s\n", prefix, text);
-	if (fprintf(file, "%s%s\n", prefix, text) < 0 || fflush(file))
+	va_end(args);
+	puts(text);
+	if (fprintf(file, "%s\n", text) < 0 || fflush(file))
 		write_error = errno;
 	free(text);
 }
 
-void say(const char *fmt, ...)
+void text_sync(void)
 {
-	va_list args;
-
-	va_start(args, fmt);
-	vsay("", fmt, args);
-	va_end(args);
-}
-
-void heading(const char *fmt, ...)
-{
-	va_list args;
-
-	va_start(args, fmt);
-	vsay("\n== ", fmt, args);
-	va_end(args);
 	if (fsync(fileno(file)) && errno != EINVAL)
 		write_error = errno;
-}
-
-void field(const char *name, const char *fmt, ...)
-{
-	char prefix[128];
-	va_list args;
-
-	snprintf(prefix, sizeof(prefix), "%-27s ", name);
-	va_start(args, fmt);
-	vsay(prefix, fmt, args);
-	va_end(args);
 }
 
 /* Keeps a sentence, once, to go with the verdict. */

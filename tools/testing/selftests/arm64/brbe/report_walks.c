@@ -53,35 +53,22 @@ static void undisturbed(uint64_t unused)
 
 static void system_calls(uint64_t unused)
 {
-	struct walk *walk = walk_new(1);
-
-	walk_add(walk, NO_CALL, NO_CALL);
-	measure_fill(task_walking(walk));
+	measure_fill(task_calling_kernel(1));
 }
 
 static void switches(uint64_t every)
 {
-	struct walk *first = walk_new(every), *second = walk_new(1);
-
-	walks_take_turns(first, second);
-	task_new(walk_second_turn, second);
-	measure_fill(task_walking(first));
+	measure_fill(tasks_taking_turns(every, 1));
 }
 
 static void sleeps(uint64_t every)
 {
-	struct walk *walk = walk_new(every);
-
-	walk_add(walk, call_sleep(walk, 20), NO_CALL);
-	measure_fill(task_walking(walk));
+	measure_fill(task_walking(walk_sleeping(every)));
 }
 
 static void moves(uint64_t every)
 {
-	struct walk *walk = walk_new(every);
-
-	walk_add_moves(walk);
-	measure_fill(task_walking(walk));
+	measure_fill(task_migrating(every));
 }
 
 /*

@@ -198,7 +198,6 @@ struct probe probe_kprobe(const char *function, bool on_return)
 {
 	long type = read_number("/sys/bus/event_source/devices/kprobe/type");
 	struct perf_event_attr attr = {
-		.size = sizeof(attr),
 		.type = type,
 		.config = on_return ? KPROBE_ON_RETURN : 0,
 		.kprobe_func = (uint64_t)function,
@@ -208,7 +207,7 @@ struct probe probe_kprobe(const char *function, bool on_return)
 	need_root();
 	if (type < 0)
 		skip("needs CONFIG_KPROBE_EVENTS");
-	fd = syscall(__NR_perf_event_open, &attr, ALL_TASKS, machine.cpus[0], -1, 0);
+	fd = perf_event_open(&attr, ALL_TASKS, machine.cpus[0], -1, 0);
 	return fd < 0 ? (struct probe){ .link = fd } : probe_event(BPF_PROG_TYPE_KPROBE, fd);
 }
 

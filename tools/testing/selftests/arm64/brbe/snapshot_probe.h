@@ -3,8 +3,29 @@
 #define BRBE_SNAPSHOT_PROBE_H
 
 #include "event.h"
-#include "snapshot_symbols.h"
 
+/* snapshot_symbols.c */
+struct range {
+	uint64_t start;
+	uint64_t end;
+};
+
+static inline bool within(struct range range, uint64_t address)
+{
+	return address >= range.start && address < range.end;
+}
+
+struct symbol {
+	struct range range;
+	char *name;
+};
+
+const struct symbol *kernel_symbols(void);
+struct range kernel_function(const char *name);
+const char *kernel_function_at(uint64_t address);
+uint32_t kernel_function_btf_id(const char *name);
+
+/* snapshot_probe.c */
 #define ENTRY_SIZE	((int)sizeof(struct perf_branch_entry))
 
 /**

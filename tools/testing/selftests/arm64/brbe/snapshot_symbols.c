@@ -2,9 +2,8 @@
 /* Finds the kernel's functions, in /proc/kallsyms and in its BTF. */
 #include <linux/btf.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "snapshot_symbols.h"
+#include "snapshot_probe.h"
 #include "util.h"
 
 /* Returns the kernel's own symbols in order of address, and then one with no name. */

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The tasks that a test samples. They die with the test. */
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -63,6 +62,22 @@ pid_t task_walking(struct walk *walk)
 	return task_new(walk_as_owner, walk);
 }
 
+pid_t task_calling_kernel(uint64_t every)
+{
+	struct walk *walk = walk_new(every);
+
+	walk_add(walk, NO_CALL, NO_CALL);
+	return task_walking(walk);
+}
+
+pid_t task_migrating(uint64_t every)
+{
+	struct walk *walk = walk_new(every);
+
+	walk_add_moves(walk);
+	return task_walking(walk);
+}
+
 void task_start(pid_t pid)
 {
 	must(kill(pid, SIGCONT));
@@ -120,6 +135,16 @@ void walk_second_turn(void *walk)
 
 	must(syscall(wait->nr, wait->args[0], wait->args[1], wait->args[2]));
 	walk_as_owner(walk);
+}
+
+/* Returns the first of two tasks whose walks take turns. */
+pid_t tasks_taking_turns(uint64_t first_every, uint64_t second_every)
+{
+	struct walk *first = walk_new(first_every), *second = walk_new(second_every);
+
+	walks_take_turns(first, second);
+	task_new(walk_second_turn, second);
+	return task_walking(first);
 }
 
 /* Tasks made from now on run @walk as their handler. */

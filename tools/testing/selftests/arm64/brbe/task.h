@@ -8,6 +8,9 @@
 
 pid_t task_new(void (*run)(void *arg), void *arg);
 pid_t task_walking(struct walk *walk);
+pid_t task_calling_kernel(uint64_t every);
+pid_t task_migrating(uint64_t every);
+pid_t tasks_taking_turns(uint64_t first_every, uint64_t second_every);
 void task_start(pid_t pid);
 void task_end(pid_t pid);
 void tasks_start(void);

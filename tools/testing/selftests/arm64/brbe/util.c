@@ -26,31 +26,16 @@ void share_with_tests(void)
 	expect(report != MAP_FAILED, "mmap: %m");
 }
 
-static void vnote(const char *fmt, va_list args)
-{
-	printf("# ");
-	vprintf(fmt, args);
-	printf("\n");
-	fflush(stdout);
-}
-
 void note(const char *fmt, ...)
 {
 	va_list args;
 
+	printf("# ");
 	va_start(args, fmt);
-	vnote(fmt, args);
+	vprintf(fmt, args);
 	va_end(args);
-}
-
-void fail(const char *fmt, ...)
-{
-	va_list args;
-
-	va_start(args, fmt);
-	vnote(fmt, args);
-	va_end(args);
-	exit(KSFT_FAIL);
+	printf("\n");
+	fflush(stdout);
 }
 
 void skip(const char *fmt, ...)

@@ -6,15 +6,16 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <linux/compiler.h>
 #include <linux/kernel.h>
 
 void note(const char *fmt, ...) __printf(1, 2);
-void __noreturn fail(const char *fmt, ...) __printf(1, 2);
 void __noreturn skip(const char *fmt, ...) __printf(1, 2);
 
+#define fail(...) (note(__VA_ARGS__), exit(EXIT_FAILURE))
 #define expect(cond, ...) do { if (!(cond)) fail(__VA_ARGS__); } while (0)
 
 /* The result of a call that returns a negative number and sets errno on error */
@@ -28,6 +29,10 @@ void change_setting(const char *path, const char *value);
 
 void need_root(void);
 uint64_t now_ns(void);
+
+/* elf_image.c: both write a program that loads @image at @address and starts at its top. */
+void elf_write_a64(int fd, uint64_t address, const void *image, size_t size);
+void elf_write_a32(int fd, uint32_t address, const void *image, size_t size);
 
 /* For the process that runs the tests */
 void share_with_tests(void);

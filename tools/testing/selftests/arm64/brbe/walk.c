@@ -7,7 +7,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "elf_image.h"
 #include "machine.h"
 #include "util.h"
 #include "walk.h"
@@ -83,6 +82,15 @@ struct call call_sleep(struct walk *walk, long microseconds)
 	struct timespec time = { .tv_nsec = microseconds * 1000 };
 
 	return CALL(nanosleep, walk_keep(walk, &time, sizeof(time)));
+}
+
+/* A walk whose first action is a short sleep */
+struct walk *walk_sleeping(uint64_t every)
+{
+	struct walk *walk = walk_new(every);
+
+	walk_add(walk, call_sleep(walk, 20), NO_CALL);
+	return walk;
 }
 
 struct call call_move(struct walk *walk, int cpu)

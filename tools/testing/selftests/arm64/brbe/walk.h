@@ -76,6 +76,7 @@ extern const char walk_code[], walk_code_end[];
 
 void walks_map(void);
 struct walk *walk_new(uint64_t every);
+struct walk *walk_sleeping(uint64_t every);
 void walk_reset(struct walk *walk, uint64_t every);
 void walk_add(struct walk *walk, struct call first, struct call second);
 uint64_t walk_keep(struct walk *walk, const void *data, size_t size);
