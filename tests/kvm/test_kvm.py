@@ -46,20 +46,21 @@ def regs(impdef: str = "keeps", unaligned: str = "keeps") -> Program:
 
 
 REGS = regs()
+HIDDEN = "brbe_hidden -T guest_with_el2"
 TREE = (Program("set_id_regs"), Program("get-reg-list --config=vregs"),
         Program("get-reg-list --config=vregs+pmu"), Program("vpmu_counter_access"))
-OFFERED = (Program("brbe_state"), REGS, Program("brbe_freeze"), Program("brbe_hidden"),
+OFFERED = (Program("brbe_state"), REGS, Program("brbe_freeze"), Program(HIDDEN),
            Program("brbe_profile"))
 NO_GUEST_BRBE = (Program("brbe_regs", (NOT_OFFERED,)), *TREE[:3])
-HOST_ONLY = (*NO_GUEST_BRBE, Program("brbe_hidden"),
+HOST_ONLY = (*NO_GUEST_BRBE, Program(HIDDEN),
              Program("brbe_profile -T cpu", (NOT_OFFERED,) * 4))
 # The least that shows that guests have no BRBE, and that the host can profile them
 FAILED_CHECK = (NO_GUEST_BRBE[0], Program("brbe_hidden -t registers_follow_the_offer"),
                 Program("brbe_profile -t guest_kernel_at_low_addresses"))
-NEITHER = (*NO_GUEST_BRBE, Program("brbe_hidden", (NO_STACKS,)),
+NEITHER = (*NO_GUEST_BRBE, Program(HIDDEN, (NO_STACKS,)),
            Program("brbe_profile", (NO_STACKS,)))
 NO_FGT = (*NO_GUEST_BRBE, Program("brbe_profile", (NO_STACKS,)),
-          Program("brbe_hidden", ("Nothing can be trapped without FEAT_FGT",) * 5))
+          Program(HIDDEN, ("Nothing can be trapped without FEAT_FGT",) * 5))
 
 QUICK = {
     "vhe-64": ({}, OFFERED + TREE),

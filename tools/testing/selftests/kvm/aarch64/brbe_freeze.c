@@ -400,7 +400,7 @@ TEST(flag_raised_at_el1_while_el0_records)
 {
 	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
 
-	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_LOWER_64, ESR_EC_SVC64, guest_svc_handler);
+	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_LOWER_64, ESR_ELx_EC_SVC64, guest_svc_handler);
 	run_with_one_exit(vcpu, guest_records_el0);
 }
 
@@ -598,12 +598,15 @@ static void guest_skip_instruction(struct ex_regs *regs)
 	regs->pc += 4;
 }
 
+enum exception { FROM_KVM, ABORT_FROM_VMM, SERROR_FROM_VMM };
+
 /* The steps before the exception may be there only if the exception is too. */
-static void guest_takes_exception(bool from_vmm, bool paused)
+static void guest_takes_exception(enum exception exception, bool paused)
 {
 	struct brbe_state state;
 	unsigned int i;
 
+	asm volatile("msr daifclr, #4");
 	guest_brbe_start(BRBCR_RECORDING & ~BRBCR_ELx_ERTN);
 	brbe_walk(0, FEW_STEPS);
 	if (paused)
@@ -611,10 +614,10 @@ static void guest_takes_exception(bool from_vmm, bool paused)
 	isb();
 
 	/* KVM traps this register, and makes it UNDEFINED. */
-	if (from_vmm)
-		GUEST_SYNC(0);
-	else
+	if (exception == FROM_KVM)
 		read_sysreg_s(SYS_SCXTNUM_EL1);
+	else
+		GUEST_SYNC(0);
 
 	GUEST_ASSERT(READ_ONCE(took_exception));
 	if (paused) {
@@ -638,17 +641,21 @@ static void guest_takes_exception(bool from_vmm, bool paused)
 	GUEST_DONE();
 }
 
-static void inject_exception(bool from_vmm, bool paused)
+static void inject_exception(enum exception exception, bool paused)
 {
-	struct kvm_vcpu_events events = { .exception.ext_dabt_pending = 1 };
+	struct kvm_vcpu_events events = {
+		.exception.ext_dabt_pending	= exception == ABORT_FROM_VMM,
+		.exception.serror_pending	= exception == SERROR_FROM_VMM,
+	};
 	struct kvm_vcpu *vcpu = brbe_vm_create(guest_takes_exception);
 	struct kvm_vm *vm = vcpu->vm;
 
-	vm_install_sync_handler(vm, VECTOR_SYNC_CURRENT, ESR_EC_UNKNOWN, guest_skip_instruction);
-	vm_install_sync_handler(vm, VECTOR_SYNC_CURRENT, ESR_EC_DABT, guest_note_exception);
-	vcpu_args_set(vcpu, 2, from_vmm, paused);
+	vm_install_sync_handler(vm, VECTOR_SYNC_CURRENT, ESR_ELx_EC_UNKNOWN, guest_skip_instruction);
+	vm_install_sync_handler(vm, VECTOR_SYNC_CURRENT, ESR_ELx_EC_DABT_CUR, guest_note_exception);
+	vm_install_exception_handler(vm, VECTOR_ERROR_CURRENT, guest_note_exception);
+	vcpu_args_set(vcpu, 2, exception, paused);
 
-	if (from_vmm) {
+	if (exception != FROM_KVM) {
 		brbe_run_to(vcpu, UCALL_SYNC);
 		vcpu_run_complete_io(vcpu);
 		vcpu_events_set(vcpu, &events);
@@ -659,18 +666,23 @@ static void inject_exception(bool from_vmm, bool paused)
 
 TEST(exception_from_kvm_hides_no_gap)
 {
-	inject_exception(false, false);
+	inject_exception(FROM_KVM, false);
 }
 
 TEST(exception_from_vmm_hides_no_gap)
 {
-	inject_exception(true, false);
+	inject_exception(ABORT_FROM_VMM, false);
+}
+
+TEST(serror_from_vmm_hides_no_gap)
+{
+	inject_exception(SERROR_FROM_VMM, false);
 }
 
 TEST(exception_leaves_it_paused)
 {
-	inject_exception(false, true);
-	inject_exception(true, true);
+	inject_exception(FROM_KVM, true);
+	inject_exception(ABORT_FROM_VMM, true);
 }
 
 int main(int argc, char **argv)

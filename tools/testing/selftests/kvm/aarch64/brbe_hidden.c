@@ -45,6 +45,20 @@ static void guest_present(void)
 	GUEST_DONE();
 }
 
+static void guest_hypervisor(void)
+{
+	GUEST_ASSERT_EQ(read_sysreg(CurrentEL), PSR_MODE_EL2t);
+	GUEST_ASSERT(!(read_sysreg(id_aa64dfr0_el1) & ID_AA64DFR0_EL1_BRBE));
+	guest_try(brbe_reads, brbe_read_el12, true);
+
+	/* FEAT_NV2 makes this a word of the vCPU's own memory, with no trap. */
+	GUEST_ASSERT_EQ(guest_brbe_access(brbe_read_el12, 0), 0);
+	guest_brbe_access(brbe_read_el12 + 1, BRBCR_RECORDING);
+
+	brbe_walk(0, 100 * TRAIL_STEPS);
+	GUEST_DONE();
+}
+
 static int open_log_at_end(void)
 {
 	int fd = open("/dev/kmsg", O_RDONLY | O_NONBLOCK);
@@ -72,7 +86,7 @@ static void run_quietly(struct kvm_vcpu *vcpu, void *guest_code)
 {
 	int log = open_log_at_end();
 
-	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_CURRENT, ESR_EC_UNKNOWN, guest_undef_handler);
+	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_CURRENT, ESR_ELx_EC_UNKNOWN, guest_undef_handler);
 	vcpu_arch_set_entry_point(vcpu, guest_code);
 	brbe_run_to(vcpu, UCALL_DONE);
 	assert_kvm_logged_nothing(log);
@@ -104,7 +118,7 @@ static void assert_not_offered(struct kvm_vcpu *vcpu)
 	}
 
 	TEST_ASSERT_EQ(brbe_get_id_field(vcpu), 0);
-	vcpu_get_reg(vcpu, dfr0_id, &value);
+	value = brbe_get_reg(vcpu, dfr0_id);
 	value |= SYS_FIELD_PREP_ENUM(ID_AA64DFR0_EL1, BRBE, IMP);
 	TEST_ASSERT(__vcpu_set_reg(vcpu, dfr0_id, value) && errno == EINVAL,
 		    "The ID field can be raised");
@@ -133,7 +147,7 @@ FIXTURE_SETUP(undefined)
 	u64 mmfr0;
 
 	self->vcpu = brbe_vm_create(NULL);
-	vcpu_get_reg(self->vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64MMFR0_EL1), &mmfr0);
+	mmfr0 = brbe_get_reg(self->vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64MMFR0_EL1));
 	if (!(mmfr0 & ID_AA64MMFR0_EL1_FGT))
 		SKIP(return, "Nothing can be trapped without FEAT_FGT");
 }
@@ -203,8 +217,47 @@ TEST_F(undefined, while_host_records)
 	EXPECT_GT(host_event_close(&events[0]), 0);
 }
 
+/* Nor is it recorded by the host, whose stacks would lack its trapped ERETs. */
+TEST(guest_with_el2)
+{
+	const struct host_sample *sample;
+	struct kvm_vcpu_init init;
+	struct host_event event;
+	struct kvm_vcpu *vcpu;
+	struct kvm_vm *vm;
+	int nr;
+
+	vm = vm_create_barebones();
+	init = brbe_init_with_pmu(vm);
+	init.features[0] |= BIT(KVM_ARM_VCPU_HAS_EL2);
+	if (__vcpu_ioctl(__vm_vcpu_add(vm, 0), KVM_ARM_VCPU_INIT, &init))
+		SKIP(return, "KVM does not offer EL2");
+	if (!host_records_branches())
+		SKIP(return, "Cannot sample the host's branches");
+
+	vm = vm_create(1);
+	vcpu = aarch64_vcpu_add(vm, 0, &init, NULL);
+	vm_init_descriptor_tables(vm);
+	vcpu_init_descriptor_tables(vcpu);
+	brbe_set_up_devices(&vcpu, 1);
+	assert_not_offered(vcpu);
+
+	event = host_event_open((struct perf_event_attr){
+		.sample_period		= 20011,
+		.branch_sample_type	= PERF_SAMPLE_BRANCH_ANY,
+		.exclude_host		= 1,
+	}, HOST_EVENT_THIS_THREAD);
+	host_event_enable(&event);
+	run_quietly(vcpu, guest_hypervisor);
+
+	for (nr = 0; (sample = host_event_next(&event)); nr++)
+		ASSERT_EQ(sample->nr, 0);
+	EXPECT_GT(nr, 0);
+}
+
 int main(int argc, char **argv)
 {
 	__TEST_REQUIRE(!geteuid(), "Needs root, to read the kernel's log");
+	test_disable_default_vgic();
 	return test_harness_run(argc, argv);
 }

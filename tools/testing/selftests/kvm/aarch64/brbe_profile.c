@@ -24,6 +24,7 @@
 #define ALIAS_SIZE	SZ_256K
 
 #define TCR_T1SZ_SHIFT	16
+#define TCR_EPD1	BIT(23)
 #define TCR_TG1_SHIFT	30
 
 enum place {
@@ -61,10 +62,8 @@ static u64 map_high_half(struct kvm_vcpu *vcpu)
 {
 	struct kvm_vm *vm = vcpu->vm;
 	u64 tg1 = vm->page_size == SZ_16K ? 1 : vm->page_size == SZ_4K ? 2 : 3;
-	u64 tcr, ttbr;
-
-	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_TCR_EL1), &tcr);
-	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_TTBR0_EL1), &ttbr);
+	u64 tcr = brbe_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_TCR_EL1)) & ~TCR_EPD1;
+	u64 ttbr = brbe_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_TTBR0_EL1));
 
 	/* The low 14 bits are the size and the attributes of the walk. */
 	tcr |= (tcr & GENMASK(13, 0)) << TCR_T1SZ_SHIFT | tg1 << TCR_TG1_SHIFT;
@@ -80,7 +79,7 @@ static u64 guest_el1_code;
 static void start_two_level_guest(struct kvm_vcpu *vcpu, bool high)
 {
 	struct kvm_vm *vm = vcpu->vm;
-	u64 mmio = *(u64 *)addr_gva2hva(vm, (vm_vaddr_t)&ucall_exit_mmio_addr);
+	u64 mmio = *(u64 *)addr_gva2hva(vm, (u64)&ucall_exit_mmio_addr);
 
 	map_code(vm, GUEST_EL0_CODE);
 	map_code(vm, GUEST_EL1_CODE);
@@ -495,8 +494,8 @@ FIXTURE(late) {
 static void *enable_in_second_run(void *arg)
 {
 	FIXTURE_DATA(late) *self = arg;
-	unsigned int *begun = addr_gva2hva(self->vcpu->vm, (vm_vaddr_t)&runs_begun);
-	unsigned int *allowed = addr_gva2hva(self->vcpu->vm, (vm_vaddr_t)&runs_allowed);
+	unsigned int *begun = addr_gva2hva(self->vcpu->vm, (u64)&runs_begun);
+	unsigned int *allowed = addr_gva2hva(self->vcpu->vm, (u64)&runs_allowed);
 
 	WRITE_ONCE(*allowed, 1);
 	while (READ_ONCE(*begun) < 2)
@@ -517,10 +516,10 @@ FIXTURE_SETUP(late)
 	vm_create_with_one_vcpu(&self->vcpu, guest_wait_then_walk);
 
 	/* The new thread stays where it is made, and this one moves on. */
-	kvm_pin_this_task_to_pcpu(0);
+	pin_self_to_cpu(0);
 	ASSERT_EQ(pthread_create(&enabler, NULL, enable_in_second_run, self), 0);
 	self->cpu = 1;
-	kvm_pin_this_task_to_pcpu(self->cpu);
+	pin_self_to_cpu(self->cpu);
 }
 
 FIXTURE_TEARDOWN(late)
@@ -587,6 +586,8 @@ TEST(vmm_keeps_history_while_guest_records)
 
 int main(int argc, char **argv)
 {
+	/* With a vGIC, a vCPU may be given EL2, and then it is not recorded. */
+	test_disable_default_vgic();
 	host_require_branches();
 	return test_harness_run(argc, argv);
 }

@@ -68,24 +68,24 @@ static void probe_cpu(void)
 		       cpu_keeps.unaligned ? "keeps" : "trims");
 }
 
-static u64 random_bits(struct guest_random_state *rng)
+static u64 random_bits(struct kvm_random_state *rng)
 {
 	/* The generator gives 31 bits at a time. */
-	return guest_random_u64(rng) ^ guest_random_u64(rng) << 1;
+	return kvm_random_u64(rng) ^ kvm_random_u64(rng) << 1;
 }
 
 FIXTURE(regs) {
 	struct kvm_vcpu *vcpu;
 	struct brbe_state state;
 	struct brbe_state *seen;
-	struct guest_random_state rng;
+	struct kvm_random_state rng;
 };
 
 FIXTURE_SETUP(regs)
 {
 	self->vcpu = brbe_vm_create(guest_report);
-	self->seen = addr_gva2hva(self->vcpu->vm, (vm_vaddr_t)&seen);
-	self->rng = new_guest_random_state(1);
+	self->seen = addr_gva2hva(self->vcpu->vm, (u64)&seen);
+	self->rng = new_kvm_random_state(1);
 	brbe_get_state(self->vcpu, &self->state);
 }
 
@@ -302,7 +302,7 @@ static void assert_records_cleaned(const struct brbe_state *found, const struct 
 
 /* The newest @usable can be injected once they are cleaned. The rest are anything. */
 static void make_junk_records(struct brbe_state *state, unsigned int usable,
-			      struct guest_random_state *rng)
+			      struct kvm_random_state *rng)
 {
 	unsigned int i;
 
@@ -354,7 +354,7 @@ TEST_F(regs, hole_ends_the_records)
 /* To skip such a record would hide a gap, and to trim it would falsify it. */
 static void restore_with(struct kvm_vcpu *vcpu, struct brbe_record odd, bool kept)
 {
-	const struct brbe_state *found = addr_gva2hva(vcpu->vm, (vm_vaddr_t)&seen);
+	const struct brbe_state *found = addr_gva2hva(vcpu->vm, (u64)&seen);
 	struct brbe_state state, saved;
 	unsigned int place, size;
 
@@ -435,7 +435,7 @@ TEST_F(regs, junk_everywhere)
 
 static void guest_write_junk(void)
 {
-	struct guest_random_state rng = new_guest_random_state(1);
+	struct kvm_random_state rng = new_kvm_random_state(1);
 
 	guest_clear_overflow_flags();
 	for (;;) {
@@ -473,7 +473,7 @@ TEST_F(regs, guest_writes_junk)
 /* What comes of each injection is unpredictable, but KVM must not repeat it. */
 static void guest_inject_junk(void)
 {
-	struct guest_random_state rng = new_guest_random_state(1);
+	struct kvm_random_state rng = new_kvm_random_state(1);
 	struct brbe_record junk;
 	unsigned int i;
 

@@ -176,7 +176,7 @@ static void *disturber_thread(void *data)
 /* The other thread shares the vCPU's CPU, so it runs only by preempting it. */
 static void during_one_run(struct kvm_vcpu *vcpu, disturb_fn *disturb, void *arg)
 {
-	struct disturber d = { addr_gva2hva(vcpu->vm, (vm_vaddr_t)&spinning), disturb, arg };
+	struct disturber d = { addr_gva2hva(vcpu->vm, (u64)&spinning), disturb, arg };
 	pthread_t thread;
 
 	vcpu_set_reg(vcpu, ARM64_CORE_REG(regs.regs[1]), true);
@@ -334,7 +334,7 @@ static void exchange(struct saved_reg *a, struct saved_reg *b)
 
 static void reorder(struct saved_reg *regs, size_t nr, int round)
 {
-	struct guest_random_state rng = new_guest_random_state(round);
+	struct kvm_random_state rng = new_kvm_random_state(round);
 	size_t i;
 
 	if (round == 1) {
@@ -342,7 +342,7 @@ static void reorder(struct saved_reg *regs, size_t nr, int round)
 			exchange(&regs[i], &regs[nr - 1 - i]);
 	} else if (round > 1) {
 		for (i = 1; i < nr; i++)
-			exchange(&regs[i], &regs[guest_random_u32(&rng) % (i + 1)]);
+			exchange(&regs[i], &regs[kvm_random_u32(&rng) % (i + 1)]);
 	}
 }
 
@@ -378,7 +378,7 @@ static struct brbe_state reset_state(struct kvm_vcpu *vcpu)
 {
 	struct brbe_state state = { .cr = BRBCR_TS(VIRTUAL) };
 
-	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_BRBIDR0_EL1), &state.idr0);
+	state.idr0 = brbe_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_BRBIDR0_EL1));
 	return state;
 }
 
@@ -428,10 +428,8 @@ TEST(new_vcpu_after_a_dead_guest)
 static void reset_before_every_read(struct kvm_vcpu *rival)
 {
 	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
+	u64 sp = brbe_get_reg(vcpu, ARM64_CORE_REG(sp_el1));
 	unsigned int first;
-	u64 sp;
-
-	vcpu_get_reg(vcpu, ARM64_CORE_REG(sp_el1), &sp);
 
 	for (first = 0; first < BRBE_NR_REGS(2); first++) {
 		if (rival)
@@ -482,7 +480,7 @@ TEST(psci_cpu_on)
 	struct brbe_state found, empty;
 	struct kvm_vcpu *vcpus[2];
 	struct kvm_vm *vm;
-	u64 mpidr, info;
+	u64 mpidr;
 
 	brbe_pin_here();
 	brbe_vm_create_with_vcpus(2, guest_cpu_on, vcpus);
@@ -492,14 +490,13 @@ TEST(psci_cpu_on)
 	vcpu_run_complete_io(vcpus[1]);
 	vcpu_mp_state_set(vcpus[1], &stopped);
 
-	vcpu_get_reg(vcpus[1], KVM_ARM64_SYS_REG(SYS_MPIDR_EL1), &mpidr);
+	mpidr = brbe_get_reg(vcpus[1], KVM_ARM64_SYS_REG(SYS_MPIDR_EL1));
 	vcpu_args_set(vcpus[0], 3, mpidr & GENMASK(23, 0),
-		      addr_gva2gpa(vm, (vm_vaddr_t)brbe_peek_guest), vm->ucall_mmio_addr);
+		      addr_gva2gpa(vm, (u64)brbe_peek_guest), vm->ucall_mmio_addr);
 	brbe_run_to(vcpus[0], UCALL_DONE);
 	brbe_run_to(vcpus[1], UCALL_NONE);
 
-	vcpu_get_reg(vcpus[1], ARM64_CORE_REG(regs.regs[1]), &info);
-	EXPECT_EQ(info, 0);
+	EXPECT_EQ(brbe_get_reg(vcpus[1], ARM64_CORE_REG(regs.regs[1])), 0);
 	empty = reset_state(vcpus[1]);
 	brbe_get_state(vcpus[1], &found);
 	brbe_assert_same(&found, &empty);

@@ -52,7 +52,7 @@ struct brbe_access {
 };
 
 extern const struct brbe_access brbe_reads[], brbe_writes[], brbe_never_at_el1[],
-				brbe_accesses_end[];
+				brbe_read_el12[], brbe_accesses_end[];
 #endif
 
 #endif /* SELFTEST_KVM_BRBE_CODE_H */

@@ -140,10 +140,11 @@ label brbe_writes
 label brbe_never_at_el1
 	access	0, 1, 9, 2, 0		/* BRBIDR0_EL1 */
 	each_record_reg write_record_reg
-	.irp	read, 0, 1
-	access	\read, 4, 9, 0, 0	/* BRBCR_EL2 */
-	access	\read, 5, 9, 0, 0	/* BRBCR_EL12 */
-	.endr
+	access	1, 4, 9, 0, 0		/* BRBCR_EL2 */
+	access	0, 4, 9, 0, 0
+label brbe_read_el12
+	access	1, 5, 9, 0, 0		/* BRBCR_EL12 */
+	access	0, 5, 9, 0, 0
 label brbe_accesses_end
 
 	.section .note.GNU-stack, "", %progbits

@@ -22,7 +22,7 @@ struct kvm_vcpu_init brbe_init_with_pmu(struct kvm_vm *vm)
 	return init;
 }
 
-static void set_up_devices(struct kvm_vcpu **vcpus, unsigned int nr)
+void brbe_set_up_devices(struct kvm_vcpu **vcpus, unsigned int nr)
 {
 	int gic_fd, irq = PMU_IRQ;
 
@@ -47,6 +47,7 @@ void brbe_vm_create_with_vcpus(unsigned int nr, void *guest_code, struct kvm_vcp
 
 	TEST_REQUIRE(kvm_has_cap(KVM_CAP_ARM_PMU_V3));
 
+	test_disable_default_vgic();
 	vm = vm_create(nr);
 	init = brbe_init_with_pmu(vm);
 	vm_init_descriptor_tables(vm);
@@ -56,7 +57,7 @@ void brbe_vm_create_with_vcpus(unsigned int nr, void *guest_code, struct kvm_vcp
 		vcpu_init_descriptor_tables(vcpus[i]);
 	}
 
-	set_up_devices(vcpus, nr);
+	brbe_set_up_devices(vcpus, nr);
 }
 
 /* A VM with a PMU, which is all that a VMM need ask for. */
@@ -78,7 +79,7 @@ struct kvm_vcpu *brbe_vm_recreate(struct kvm_vm *vm)
 	kvm_vm_restart(vm);
 	vcpu = __vm_vcpu_add(vm, 0);
 	vcpu_ioctl(vcpu, KVM_ARM_VCPU_INIT, &init);
-	set_up_devices(&vcpu, 1);
+	brbe_set_up_devices(&vcpu, 1);
 
 	return vcpu;
 }
@@ -107,19 +108,25 @@ void brbe_run_to(struct kvm_vcpu *vcpu, u64 ucall)
 	TEST_ASSERT_EQ(cmd, ucall);
 }
 
+u64 brbe_get_reg(struct kvm_vcpu *vcpu, u64 id)
+{
+	u64 value;
+
+	TEST_ASSERT(!__vcpu_get_reg(vcpu, id, &value), "Cannot read register 0x%lx", id);
+	return value;
+}
+
 u64 brbe_get_id_field(struct kvm_vcpu *vcpu)
 {
-	u64 dfr0;
+	u64 dfr0 = brbe_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1));
 
-	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1), &dfr0);
 	return SYS_FIELD_GET(ID_AA64DFR0_EL1, BRBE, dfr0);
 }
 
 void brbe_set_id_field(struct kvm_vcpu *vcpu, u64 version)
 {
-	u64 dfr0;
+	u64 dfr0 = brbe_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1));
 
-	vcpu_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1), &dfr0);
 	dfr0 &= ~ID_AA64DFR0_EL1_BRBE;
 	dfr0 |= SYS_FIELD_PREP(ID_AA64DFR0_EL1, BRBE, version);
 	vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1), dfr0);
@@ -174,7 +181,7 @@ void brbe_get_state(struct kvm_vcpu *vcpu, struct brbe_state *state)
 	/* The first is BRBIDR0_EL1, which tells how many follow. */
 	memset(state, 0, sizeof(*state));
 	for (n = 0; n < BRBE_NR_REGS(brbe_size(state)); n++)
-		vcpu_get_reg(vcpu, brbe_reg_id(n), brbe_reg(state, n));
+		*brbe_reg(state, n) = brbe_get_reg(vcpu, brbe_reg_id(n));
 }
 
 void brbe_set_state(struct kvm_vcpu *vcpu, const struct brbe_state *state)
@@ -206,7 +213,8 @@ size_t brbe_save_vcpu(struct kvm_vcpu *vcpu, struct saved_reg **regs)
 
 	for (i = 0; i < nr; i++) {
 		(*regs)[i].id = list->reg[i];
-		vcpu_get_reg(vcpu, list->reg[i], (*regs)[i].value);
+		TEST_ASSERT(!__vcpu_get_reg(vcpu, list->reg[i], (*regs)[i].value),
+			    "Cannot read register 0x%llx", list->reg[i]);
 	}
 
 	free(list);
@@ -267,6 +275,6 @@ int brbe_pin_here(void)
 {
 	int cpu = sched_getcpu();
 
-	kvm_pin_this_task_to_pcpu(cpu);
+	pin_self_to_cpu(cpu);
 	return cpu;
 }
