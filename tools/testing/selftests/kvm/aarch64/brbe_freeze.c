@@ -400,7 +400,8 @@ TEST(flag_raised_at_el1_while_el0_records)
 {
 	struct kvm_vcpu *vcpu = brbe_vm_create(NULL);
 
-	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_LOWER_64, ESR_ELx_EC_SVC64, guest_svc_handler);
+	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_LOWER_64, ESR_ELx_EC_SVC64,
+				guest_svc_handler);
 	run_with_one_exit(vcpu, guest_records_el0);
 }
 
@@ -632,7 +633,8 @@ static void guest_takes_exception(enum exception exception, bool paused)
 	for (i = 1; i < brbe_nr_valid(&state); i++) {
 		const struct brbe_record *record = &state.records[i];
 
-		if (SYS_FIELD_GET(BRBINFx_EL1, TYPE, record->info) != BRBINFx_EL1_TYPE_INDIRECT_LINK)
+		if (SYS_FIELD_GET(BRBINFx_EL1, TYPE, record->info) !=
+		    BRBINFx_EL1_TYPE_INDIRECT_LINK)
 			break;
 		__GUEST_ASSERT(brbe_step_of((u64)brbe_trail, record->source, record->target) < 0,
 			       "The exception is missing from the records");
@@ -650,7 +652,8 @@ static void inject_exception(enum exception exception, bool paused)
 	struct kvm_vcpu *vcpu = brbe_vm_create(guest_takes_exception);
 	struct kvm_vm *vm = vcpu->vm;
 
-	vm_install_sync_handler(vm, VECTOR_SYNC_CURRENT, ESR_ELx_EC_UNKNOWN, guest_skip_instruction);
+	vm_install_sync_handler(vm, VECTOR_SYNC_CURRENT, ESR_ELx_EC_UNKNOWN,
+				guest_skip_instruction);
 	vm_install_sync_handler(vm, VECTOR_SYNC_CURRENT, ESR_ELx_EC_DABT_CUR, guest_note_exception);
 	vm_install_exception_handler(vm, VECTOR_ERROR_CURRENT, guest_note_exception);
 	vcpu_args_set(vcpu, 2, exception, paused);

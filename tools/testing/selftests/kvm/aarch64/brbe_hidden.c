@@ -86,7 +86,8 @@ static void run_quietly(struct kvm_vcpu *vcpu, void *guest_code)
 {
 	int log = open_log_at_end();
 
-	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_CURRENT, ESR_ELx_EC_UNKNOWN, guest_undef_handler);
+	vm_install_sync_handler(vcpu->vm, VECTOR_SYNC_CURRENT, ESR_ELx_EC_UNKNOWN,
+				guest_undef_handler);
 	vcpu_arch_set_entry_point(vcpu, guest_code);
 	brbe_run_to(vcpu, UCALL_DONE);
 	assert_kvm_logged_nothing(log);
