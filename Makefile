@@ -6,9 +6,17 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
 # The user's text reaches the scripts in the environment, expanded by neither make nor a shell.
-VERBATIM := KERNEL TREE PATCH CONFIG DIR PROG ARGS PERF_ARGS OUT LIBS STDIN ONLY K
+VERBATIM := BASE SOURCE CARRY KERNEL TREE PATCH CONFIG DIR PROG ARGS PERF_ARGS OUT LIBS STDIN ONLY K
 $(foreach name,$(VERBATIM),$(if $(value $(name)), \
 	$(eval override export $(name) := $$(value $(name)))))
+
+include configs/bases.mk
+BASES := $(basename $(LTS) $(MAINLINE))
+ifneq ($(filter-out $(BASES),$(BASE))$(word 2,$(BASE)),)
+$(error BASE must be $(firstword $(BASES)) or $(lastword $(BASES)), not $(BASE))
+endif
+ON_MAINLINE := $(filter $(lastword $(BASES)),$(BASE))
+BUILD := build$(addprefix /,$(ON_MAINLINE))
 
 export BRBE_CACHE ?= $(HOME)/.cache/linux-brbe
 export PYTHONPATH := $(CURDIR)/scripts
@@ -16,7 +24,8 @@ PYTHON := /usr/bin/python3
 BRBE := $(PYTHON) -m brbe
 CROSS_COMPILE := aarch64-linux-gnu-
 # This checkout's folder for the kernel's own makefiles, which cannot take a space in a path.
-OBJ := $(BRBE_CACHE)/obj/$(firstword $(shell pwd -P | cksum))
+ALL_OBJ := $(BRBE_CACHE)/obj/$(firstword $(shell pwd -P | cksum))
+OBJ := $(ALL_OBJ)$(addprefix /,$(ON_MAINLINE))
 
 FETCH_PACKAGES := python3 git xz-utils debian-archive-keyring dpkg-dev
 BUILD_PACKAGES := build-essential ccache gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
@@ -32,10 +41,11 @@ PACKAGES :=
 help: ## List the targets
 	@grep -hE '^[a-z][^:=]*:.*## ' $(MAKEFILE_LIST) | sed 's/%/FLAVOUR/' | \
 		awk -F ':.*## ' '{ printf "  %-18s %s\n", $$1, $$2 }'
+	@echo 'Each is for Linux $(firstword $(BASES)), or with BASE=$(lastword $(BASES)) for that kernel, in build/$(lastword $(BASES))/.'
 
 .PHONY: demo profile host-perf
 demo: qemu kernel rootfs ## Build all, boot it, and profile a program with perf record -b
-	@scripts/demo
+	@scripts/demo $(BUILD)
 profile: qemu kernel rootfs host-perf ## Profile PROG=arm64-program ARGS='...' (docs/profile.md)
 	@scripts/profile --args="$$ARGS" --perf-args="$$PERF_ARGS" --output="$${OUT:-perf.data}" \
 		--directory="$${DIR:-.}" $${LIBS:+"--libraries=$$LIBS"} $${STDIN:+"--stdin=$$STDIN"} \
@@ -84,7 +94,7 @@ lint: | fetch-packages ## Run flake8, mypy, shellcheck and checkpatch
 	@scripts/install-packages $(LINT_PACKAGES)
 	@$(BRBE) $@
 clean: ## Remove build/; the cache stays
-	rm -rf build "$(OBJ)"
+	rm -rf build "$(ALL_OBJ)"
 
 .PHONY: fetch-packages build-packages packages FORCE
 fetch-packages:

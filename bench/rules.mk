@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 
-build/bench/workload: $(wildcard bench/guest/*.[chS]) bench/marks.h $(SHARED_HEADERS) | build-packages
+$(BUILD)/bench/workload: $(wildcard bench/guest/*.[chS]) bench/marks.h $(SHARED_HEADERS) | build-packages
 	@mkdir -p $(@D)
 	@$(CROSS_COMPILE)gcc -O2 -g -Wall -Werror -D_GNU_SOURCE -static -pthread -I$(SELFTESTS) \
 		-o $@ $(filter %.c %.S,$^)
 
-build/bench/plugin.so: bench/plugin.c bench/marks.h | qemu
+$(BUILD)/bench/plugin.so: bench/plugin.c bench/marks.h | qemu
 	@mkdir -p $(@D)
-	@gcc -O2 -g -Wall -Werror -shared -fPIC -isystem build/qemu-src/include/qemu \
+	@gcc -O2 -g -Wall -Werror -shared -fPIC -isystem $(BUILD)/qemu-src/include/qemu \
 		$$(pkgconf --cflags glib-2.0) -o $@ $<
 
 .PHONY: bench bench-tools
-bench-tools: qemu rootfs build/bench/workload build/bench/plugin.so
+bench-tools: qemu rootfs $(BUILD)/bench/workload $(BUILD)/bench/plugin.so
 bench: bench-tools kernel kernel-unpatched kernel-mainline ## Measure costs beside mainline and unpatched 6.12 (ONLY=rows)
 	@$(PYTHON) bench/run.py $${ONLY:+"--row=$$ONLY"}

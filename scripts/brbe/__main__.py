@@ -1,14 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """The Makefile's way in: python3 -m brbe TARGET [ARGUMENT]. Variables come in the environment."""
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from . import apply, export, kernel, lint, mail, package, perf, qemu, rootfs, sources, tree
+from .bases import BASE, LTS
 from .cache import locked
 from .paths import BUILD, REPO, from_variable
 from .series import Series
 from .steps import Failure, exit_with, say
+
+LINUX = "linux" if BASE == LTS else f"linux-{BASE}"
 
 
 def required(variable: str) -> Path:
@@ -24,24 +28,31 @@ def git_tree(name: str) -> Path:
 def series() -> None:
     with locked(BUILD / "series"):
         mails = mail.write(Series(REPO), kernel.upstream(), BUILD / "series")
-    say(f"[series] {len(mails)} patches are in build/series")
+    say(f"[series] {len(mails)} patches are in {BUILD.relative_to(REPO)}/series")
+
+
+def kernel_export() -> None:
+    carry = os.environ.get("CARRY") or "yes"
+    if carry not in ("yes", "no"):
+        raise Failure(f"CARRY must be yes or no, not {carry}")
+    export.export(REPO, git_tree(LINUX), kernel.source_of if carry == "yes" else None)
 
 
 TARGETS: dict[str, Callable[..., int | None]] = {
-    "apply": lambda: apply.apply(Series(REPO), required("KERNEL")),
+    "apply": lambda: apply.apply(REPO, required("KERNEL")),
     "deb": lambda: say(f"[deb] {package.deb(from_variable('CONFIG'))}"),
     "dist": lambda: say(f"[dist] {package.dist()}"),
     "headers": kernel.headers,
     "host-perf": perf.for_host,
     "kernel": kernel.build,
-    "kernel-export": lambda: export.export(REPO, git_tree("linux")),
+    "kernel-export": kernel_export,
     "kernel-source": kernel.source,
-    "kernel-tree": lambda: tree.create(REPO, *kernel.unpatched(), git_tree("linux")),
+    "kernel-tree": lambda: tree.create(Series(REPO), *kernel.unpatched(), git_tree(LINUX)),
     "lint": lint.run,
     "mutant": lambda: kernel.mutant(required("PATCH")),
     "qemu": qemu.build,
     "qemu-export": lambda: export.export(REPO / "qemu", git_tree("qemu")),
-    "qemu-tree": lambda: tree.create(REPO / "qemu", sources.qemu(), {}, git_tree("qemu")),
+    "qemu-tree": lambda: tree.create(Series(REPO / "qemu"), sources.qemu(), {}, git_tree("qemu")),
     "rootfs": rootfs.build,
     "series": series,
 }

@@ -25,8 +25,8 @@ HOOKS = ("applypatch-msg", "pre-applypatch", "post-applypatch")
 WORKTREE = "brbe-apply-"
 
 
-def apply(series: Series, tree: Path) -> None:
-    usertree.check_version(tree)
+def apply(root: Path, tree: Path) -> None:
+    series = Series(root, usertree.base_of(tree))
     swap = Swap(tree)
     with locked(CACHE / "apply"):
         if swap.folder.exists():

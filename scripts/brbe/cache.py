@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .paths import CACHE
+from .paths import BUILD, CACHE, SHARED
 from .steps import say
 
 
@@ -70,6 +70,15 @@ def link(target: Path, destination: Path) -> None:
     if destination.resolve() != target:
         with _replacing(destination) as new:
             new.symlink_to(target)
+
+
+def share(*names: str) -> None:
+    """Show in this base's folder what is built once for all."""
+    BUILD.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        if BUILD != SHARED and not (BUILD / name).is_symlink():
+            with _replacing(BUILD / name) as new:
+                new.symlink_to(Path("..", name))
 
 
 def ccache_environment(parent: Path) -> dict[str, str]:

@@ -7,11 +7,14 @@ A patch is known by its subject, a new file by its path.
 """
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from . import carry, layout, usertree
+from .bases import LTS, paths_on
 from .cache import digest
 from .git import BASE_TAG, git
+from .hunks import without_hashes
 from .patch import File, Growth, Patch
 from .series import Series
 from .steps import Failure, say
@@ -20,7 +23,7 @@ State = dict[str, str]
 
 
 def _state(patches: list[Patch], files: Mapping[str, File]) -> State:
-    return {**{_label(patch): digest(patch) for patch in patches},
+    return {**{_label(patch): digest(patch, *patch.removed_files) for patch in patches},
             **{path: digest(file) for path, file in files.items()}}
 
 
@@ -28,8 +31,7 @@ def _label(patch: Patch) -> str:
     return f'the patch "{patch.subject}"'
 
 
-def stored_state(root: Path) -> State:
-    series = Series(root)
+def stored_state(series: Series) -> State:
     return _state([*series.patches.values()], series.new_files)
 
 
@@ -55,23 +57,23 @@ def read_commits(tree: Path) -> tuple[list[Patch], dict[str, File]]:
             raise Failure(f'two commits have the subject "{subject}"')
         if re.search(r"^(---\s*$|--- |diff -)", message, re.MULTILINE):
             raise Failure(f'the message of "{subject}" has a line that git am takes for a diff')
-        own = _own_files(tree, commit, subject, files)
+        own, removed = _whole_files(tree, commit, subject, files)
         new = [path for path in own if path not in files]
         grown = [Growth.between(path, files[path], own[path]) for path in own if path in files]
         files.update(own)
-        hunks = git(tree, "diff-tree", "--patch", "--no-commit-id", "--diff-filter=a", commit,
+        hunks = git(tree, "diff-tree", "--patch", "--no-commit-id", "--diff-filter=ad", commit,
                     "--", *(f":(exclude,literal){growth.path}" for growth in grown))
-        # Blob hashes would change with every edit to an earlier patch or to upstream.
-        hunks = re.sub(r"^index \w+\.\.\w+.*\n", "", hunks, flags=re.MULTILINE)
-        if not (own or hunks) or re.search("^Binary files ", hunks, re.MULTILINE):
+        if not (own or removed or hunks) or re.search("^Binary files ", hunks, re.MULTILINE):
             raise Failure(f'"{subject}" is empty or changes a binary file')
-        patches.append(Patch(author, date, subject, message, tuple(new), tuple(grown), hunks))
+        patches.append(Patch(author, date, subject, message, tuple(new), tuple(grown),
+                             without_hashes(hunks), tuple(removed)))
     return patches, files
 
 
-def _own_files(tree: Path, commit: str, subject: str, owned: Mapping[str, File]) -> dict[str, File]:
-    """The files that the commit adds, and those that it changes which an earlier one added."""
-    new = {}
+def _whole_files(tree: Path, commit: str, subject: str,
+                 owned: Mapping[str, File]) -> tuple[dict[str, File], list[str]]:
+    """The series' own files that the commit adds or changes, and upstream's that it removes."""
+    new, removed = {}, []
     fields = git(tree, "diff-tree", "-r", "-z", "--no-commit-id", commit).split("\0")
     for change, path in zip(fields[::2], fields[1::2]):
         _, mode, _, blob, status = change.split()
@@ -80,44 +82,31 @@ def _own_files(tree: Path, commit: str, subject: str, owned: Mapping[str, File])
                           "Fold the change into that commit")
         if mode == "120000":
             raise Failure(f'"{subject}" has the symbolic link {path}, which cannot be stored')
-        if status == "A" or path in owned:
+        if status == "D":
+            removed.append(path)
+        elif status == "A" or path in owned:
             content = git(tree, "cat-file", "blob", blob).encode(errors="surrogateescape")
             new[path] = File(content, mode == "100755")
-    return new
+    return new, removed
 
 
-def file_names(subjects: list[str], known: Mapping[str, str]) -> dict[str, str]:
-    """Name the patches in order. Known ones keep their slug, and their number where they can."""
-    numbers = sorted(int(known[subject][:4]) for subject in subjects if subject in known)
-    freed = sorted(int(name[:4]) for subject, name in known.items() if subject not in subjects)
-    names, number = {}, 0
-    for subject in subjects:
-        if subject in known:
-            wanted, slug = numbers.pop(0), known[subject][5:]
-        else:
-            # A reworded patch takes the number that its old subject had.
-            wanted = next((n for n in freed if number < n < min(numbers, default=10000)), 0)
-            slug = re.sub(r"\W+", "-", subject.lower(), flags=re.ASCII)[:60].strip("-") + ".patch"
-        number = max(wanted, number + 1)
-        names[subject] = f"{number:04}-{slug}"
-    return names
-
-
-def export(root: Path, tree: Path) -> None:
+def export(root: Path, tree: Path, upstream: Callable[[str], Path] | None = None) -> None:
+    """Given a way to each base's source, also carry the changes over to the other base."""
     if not (tree / ".git").exists():
         raise Failure(f"{tree} is not a git tree; name one with TREE=path")
     if dirty := git(tree, "status", "--porcelain", "--untracked-files=no"):
         raise Failure(f"{tree} has changes that are not committed:\n{dirty.rstrip()}")
     if not git(tree, "branch", "--show-current"):
         raise Failure(f"{tree} is on no branch; finish the rebase first")
+    base = usertree.base_of(tree) if any(layout.bases(root)) else ""
     patches, files = read_commits(tree)
-    series = Series(root)
+    series = Series(root, base)
     memory = _memory(tree)
     tree_was, checkout_was = json.loads(memory.read_text()) if memory.exists() else ({}, {})
     tree_is = _state(patches, files)
-    checkout_is = _state([*series.patches.values()], series.new_files)
-    checkout_is.update({path: digest(File.read(root / path))
-                        for path in files if (root / path).exists()})
+    checkout_is = stored_state(series)
+    checkout_is.update({path: digest(file) for path in files
+                        if (file := File.at(root / paths_on(LTS, path)))})
     changed = {key for key in {*tree_was, *tree_is} if tree_was.get(key) != tree_is.get(key)}
     clashes = sorted(key for key in changed
                      if checkout_is.get(key) not in (checkout_was.get(key), tree_is.get(key)))
@@ -125,8 +114,48 @@ def export(root: Path, tree: Path) -> None:
         raise Failure("nothing was exported, because both the tree and the checkout changed "
                       + ", ".join(clashes))
 
-    wanted = _patch_files(series, patches, changed, set(tree_was))
-    wanted.update({path: files.get(path) for path in changed & {*files, *series.new_files}})
+    old = [*series.patches.values()]
+    known = {_label(patch): patch for patch in old}
+    order = carry.reordered([*known], [*tree_was], [key for key in tree_is if key in known
+                                                    or key in changed and key not in files])
+    known.update({_label(patch): patch for patch in patches if _label(patch) in changed})
+    new = [known[key] for key in order if key in tree_is or key not in changed]
+    lists, notes = layout.read_all(root), []
+    for other, theirs in lists.items():
+        if other != base and theirs and upstream:
+            lists[other], missed = carry.carried(old, new, theirs, other, upstream)
+            notes += [f"[export] NOT carried over to {other}: {what}" for what in missed]
+            notes += [f"[export] If {other} needs that too, make the change in a tree from "
+                      f"`make kernel-tree BASE={other}`"] * bool(missed)
+    _write(root, lists, {base: new}, {path: files[path] for path in changed & {*files}})
+    for note in notes:
+        say(note)
+    memory.write_text(json.dumps(
+        [tree_is, {**checkout_was, **{key: tree_is.get(key) for key in changed}}]))
+
+
+def store(root: Path, trees: Mapping[str, Path]) -> None:
+    """Make the commits of each tree the whole series of its base. Another base keeps its hunks."""
+    lists, files = {}, dict[str, File]()
+    for base, tree in trees.items():
+        lists[base], own = read_commits(tree)
+        for path, file in own.items():
+            if files.setdefault(paths_on(LTS, path), file) != file:
+                raise Failure(f"{path} is stored once, but differs between the bases")
+    _write(root, layout.read_all(root), lists, files)
+
+
+def _write(root: Path, lists: layout.Lists, exported: layout.Lists,
+           files: Mapping[str, File]) -> None:
+    lists = {**lists, **exported}
+    for base in lists.keys() - exported.keys():
+        for patches in exported.values():
+            lists[base] = carry.with_growth_of(patches, lists[base], base)
+    carry.check_growth(lists)
+    wanted: dict[str, File | None] = {
+        **dict.fromkeys(_new_files(layout.read_all(root)) - _new_files(lists)),
+        **{paths_on(LTS, path): file for path, file in files.items()},
+        **layout.files(root, lists)}
     writes = {path: file for path, file in wanted.items() if file != File.at(root / path)}
     for path, file in sorted(writes.items()):
         say(f"[export] {'writing' if file else 'removing'} {root / path}")
@@ -136,20 +165,8 @@ def export(root: Path, tree: Path) -> None:
             (root / path).unlink()
     if not writes:
         say("[export] nothing changed")
-    memory.write_text(json.dumps(
-        [tree_is, {**checkout_was, **{key: tree_is.get(key) for key in changed}}]))
 
 
-def _patch_files(series: Series, patches: list[Patch], changed: set[str],
-                 seen: set[str]) -> dict[str, File | None]:
-    """What each file in patches/ must become. One that the tree never had is left alone."""
-    ours = {patch.subject: name for name, patch in series.patches.items()
-            if _label(patch) in seen | changed}
-    kept = [patch for patch in patches if patch.subject in ours or _label(patch) in changed]
-    names = file_names([patch.subject for patch in kept], ours)
-    wanted: dict[str, File | None] = {f"patches/{name}": None for name in ours.values()}
-    for patch in kept:
-        wanted[f"patches/{names[patch.subject]}"] = (
-            patch.stored() if _label(patch) in changed
-            else File.read(series.root / "patches" / ours[patch.subject]))
-    return wanted
+def _new_files(lists: layout.Lists) -> set[str]:
+    return {paths_on(LTS, path)
+            for patches in lists.values() for patch in patches for path in patch.new_files}

@@ -3,29 +3,52 @@
 from pathlib import Path
 
 from . import kconfig, sources, survey, usertree
-from .cache import digest, is_current, link, publish, scratch
+from .bases import BASE, MAINLINE
+from .cache import digest, is_current, link, publish, scratch, share
 from .git import git
-from .kbuild import kbuild, require
+from .kbuild import Kbuild, kbuild, require
 from .patch import File, read_text
-from .paths import BUILD, CONFIGS, REPO, from_variable
+from .paths import BUILD, CACHE, CONFIGS, REPO, SHARED, from_variable
 from .series import Series
 from .steps import Failure
 from .sync import Overlay, base_key
 
 NOT_COMPILED = ("Documentation/", "MAINTAINERS", "tools/arch/", "tools/perf/", "tools/testing/")
+# Of configs/base.config: what mainline always does, and what it calls by another name.
+NOT_IN_MAINLINE = ("CONFIG_ARM64_PAN=y", "CONFIG_PROC_SYSCTL=y")
+# The objects of the kernel without the series. On mainline, that is the peer.
+UNPATCHED = "kernel-mainline" if BASE == MAINLINE else "kernel-unpatched"
+
+
+def _users() -> tuple[str, Path] | None:
+    """The base and the tree of KERNEL=, or of SOURCE=."""
+    path = from_variable("KERNEL") or from_variable("SOURCE")
+    if not path:
+        return None
+    tree = sources.tarball(path) if path.is_file() else path
+    return usertree.base_of(tree, path), tree
+
+
+def source_of(base: str) -> Path:
+    """The tree that a base's series goes on: the user's, if it is of that base, or Debian's."""
+    users = _users()
+    return users[1] if users and users[0] == base else sources.linux(base)
 
 
 def upstream() -> Path:
-    """The tree that the series goes on: the user's, or else Debian's."""
-    if tree := from_variable("KERNEL"):
-        usertree.check_version(tree)
-        return tree
-    return sources.linux()
+    """The same for the chosen base, which the user's tree must be of."""
+    if (users := _users()) and users[0] != BASE:
+        raise Failure(f"the source that you named is Linux {users[0]}: add BASE={users[0]}")
+    return source_of(BASE)
+
+
+def _in_cache(tree: Path) -> tuple[Path, Overlay]:
+    return (tree, {}) if tree.parent == CACHE / "sources" else usertree.snapshot(tree)
 
 
 def unpatched() -> tuple[Path, Overlay]:
     """That tree, as one in the cache and the files that differ from it."""
-    return usertree.snapshot(upstream()) if from_variable("KERNEL") else (upstream(), {})
+    return _in_cache(upstream())
 
 
 def patched() -> tuple[Path, Overlay]:
@@ -40,7 +63,8 @@ def compiled(overlay: Overlay) -> Overlay:
 
 
 def options(flavour: str = "") -> kconfig.Options:
-    fragments = [CONFIGS / f"{name}.config" for name in ("base", flavour) if name]
+    names = "base", "mainline" * (BASE == MAINLINE), flavour
+    fragments = [CONFIGS / f"{name}.config" for name in names if name]
     if not fragments[-1].exists():
         raise Failure(f"there is no kernel flavour {flavour}: {fragments[-1]} is missing")
     return kconfig.read(*fragments)
@@ -48,6 +72,8 @@ def options(flavour: str = "") -> kconfig.Options:
 
 def stock_options() -> kconfig.Options:
     """Debug information would lengthen the build by a fifth, and the code is the same without."""
+    if BASE == MAINLINE:
+        return options()
     return {"CONFIG_DEBUG_INFO_NONE": "y",
             **{option: value for option, value in options().items()
                if "BRBE" not in option and "DEBUG_INFO" not in option}}
@@ -69,17 +95,24 @@ def headers() -> None:
         link(tree.obj / "usr", BUILD / "usr")
 
 
-def _image(name: str, base: Path, overlay: Overlay, wanted: kconfig.Options, out: Path,
-           strict: bool = True) -> None:
+def configure(tree: Kbuild, wanted: kconfig.Options) -> None:
+    lost = tree.configure(wanted)
+    if usertree.version(tree.src)[0] == MAINLINE:
+        lost = [setting for setting in lost if setting not in NOT_IN_MAINLINE]
+        # Mainline's own driver has no such tests.
+        if "BRBE_KUNIT_TEST" not in read_text(tree.src / "drivers/perf/Kconfig"):
+            lost = [setting for setting in lost if "BRBE_KUNIT_TEST" not in setting]
+    require(lost)
+
+
+def _image(name: str, base: Path, overlay: Overlay, wanted: kconfig.Options, out: Path) -> None:
     overlay = compiled(overlay)
     key = digest(base_key(base), overlay, wanted)
     stamp = out / "Image.key"
     if is_current(stamp, key) and (out / "Image").exists():
         return
     with kbuild(name, base, overlay) as tree:
-        lost = tree.configure(wanted)
-        if strict:
-            require(lost)
+        configure(tree, wanted)
         tree.make("compiling Linux (about 1500 lines and 15 minutes on 2 cores, the first time)",
                   "Image")
         stamp.unlink(missing_ok=True)
@@ -93,9 +126,10 @@ def _image(name: str, base: Path, overlay: Overlay, wanted: kconfig.Options, out
 def build(flavour: str = "") -> None:
     name, out = f"kernel-{flavour}".rstrip("-"), BUILD / flavour
     if flavour == "mainline":
-        _image(name, sources.mainline(), {}, options(flavour), out, strict=False)
+        _image(name, *_in_cache(source_of(MAINLINE)), options(flavour), SHARED / flavour)
+        share(flavour)
     elif flavour == "unpatched":
-        _image(name, *unpatched(), stock_options(), out)
+        _image(UNPATCHED, *unpatched(), stock_options(), out)
     else:
         _image(name, *patched(), options(flavour), out)
 

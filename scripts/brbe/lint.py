@@ -4,9 +4,11 @@ import re
 import subprocess
 from collections.abc import Callable
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
 from . import kernel, mail, sources
+from .bases import BASES, LTS, paths_on
 from .cache import scratch
 from .paths import CACHE, CONFIGS, REPO
 from .series import Series
@@ -51,25 +53,30 @@ def _checkpatch(base: Path, *arguments: str | Path) -> str:
     folder.mkdir(parents=True, exist_ok=True)
     report = _complaints(["perl", base / "scripts/checkpatch.pl", f"--root={base}", "--terse",
                           "--no-summary", *arguments], folder)
-    return unexcused(report.replace(f"{REPO}/", ""),
+    return unexcused(paths_on(LTS, report.replace(f"{REPO}/", "")),
                      (CONFIGS / "checkpatch.exceptions").read_text())
 
 
-def _check_series(root: Path, base: Path, *options: str) -> str:
+def _check_series(series: Series, base: Path, *options: str) -> str:
     with scratch() as work:
         return "".join(f"In {path.name}:\n{report}"
-                       for path in mail.write(Series(root), base, work / "mails")
+                       for path in mail.write(series, base, work / "mails")
                        if (report := _checkpatch(base, *options, path)))
+
+
+def _check_linux(base: str) -> str:
+    return _check_series(Series(REPO, base), kernel.source_of(base), *STRICT, "--showfile")
 
 
 def _check_own_c() -> str:
     files = [REPO / path for path in _files()
              if path.startswith(("bench/", "tests/")) and path.endswith((".c", ".h"))]
-    return _checkpatch(kernel.upstream(), *STRICT, KERNEL_ONLY, "--file", *files)
+    return _checkpatch(kernel.source_of(LTS), *STRICT, KERNEL_ONLY, "--file", *files)
 
 
 def _ownership() -> str:
-    owned = {*Series(REPO).new_files, *(f"qemu/{path}" for path in Series(REPO / "qemu").new_files)}
+    owned = {*(paths_on(LTS, path) for base in BASES for path in Series(REPO, base).new_files),
+             *(f"qemu/{path}" for path in Series(REPO / "qemu").new_files)}
     return "\n".join(
         f"no patch has the line New-file: {path.removeprefix('qemu/')}" for path in _files()
         if path.startswith((*KERNEL_FOLDERS, "qemu/")) and not path.startswith("qemu/patches/")
@@ -85,8 +92,8 @@ def run() -> int:
         "shellcheck": lambda: _complaints(
             ["shellcheck", "--format=gcc", *_written_in(".sh", b"(ba)?sh")]),
         "every new file belongs to a patch": _ownership,
-        "checkpatch, Linux": lambda: _check_series(REPO, kernel.upstream(), *STRICT, "--showfile"),
-        "checkpatch, QEMU": lambda: _check_series(REPO / "qemu", sources.qemu()),
+        **{f"checkpatch, Linux {base}": partial(_check_linux, base) for base in BASES},
+        "checkpatch, QEMU": lambda: _check_series(Series(REPO / "qemu"), sources.qemu()),
         "checkpatch, tests and benchmarks": _check_own_c,
     }
     status = 0

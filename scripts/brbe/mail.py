@@ -11,19 +11,32 @@ from .series import Series
 from .steps import Failure
 
 COVER = "cover-letter.txt"
-PART = re.compile(r"First-patch: (?P<first>.+)\n\n(?P<cover>(?s:.*))")
+PART = re.compile(r"(?P<first>(?:First-patch: .+\n)+)\n(?P<cover>(?s:.*))")
+
+
+def _text(series: Series, name: str) -> str:
+    """patches/NAME, unless the base has its own."""
+    for folder in series.base, "":
+        if (path := series.root / "patches" / folder / name).exists():
+            return read_text(path).replace("@BASE@", series.base)
+    return ""
 
 
 def parts(series: Series) -> dict[str, tuple[range, str]]:
-    """The patches and cover letter of each patches/parts/NAME.txt, which names its first patch."""
+    """The patches and cover letter of each patches/parts/NAME.txt.
+
+    It names its first patch, or several, of which the base must have one.
+    """
     subjects = [patch.subject for patch in series.patches.values()]
     found = []
     for path in series.root.glob("patches/parts/*.txt"):
-        part = PART.fullmatch(read_text(path))
-        if not part or part["first"] not in subjects:
+        part = PART.fullmatch(_text(series, f"parts/{path.name}"))
+        starts = [number for number, subject in enumerate(subjects)
+                  if part and f"First-patch: {subject}\n" in part["first"]]
+        if not (part and starts):
             raise Failure(f"{path} must begin with `First-patch:`, the subject of a patch, "
                           "and an empty line")
-        found.append((subjects.index(part["first"]), path.stem, part["cover"]))
+        found.append((starts[0], path.stem, part["cover"]))
     found.sort()
     ends = [start for start, _, _ in found[1:]] + [len(subjects)]
     return {name: (range(start, end), cover) for (start, name, cover), end in zip(found, ends)}
@@ -38,11 +51,10 @@ def write(series: Series, base: Path, out: Path) -> list[Path]:
         mails = work / "mails"
         mails.mkdir()
         if series.patches:
-            source = series.root / "patches" / COVER
-            cover = _format(series, tree, range(len(series.patches)), mails,
-                            read_text(source) if source.exists() else "")
+            text = _text(series, COVER)
+            cover = _format(series, tree, range(len(series.patches)), mails, text)
             # No *.patch may match it.
-            if source.exists():
+            if text:
                 cover.rename(mails / COVER)
             cover.unlink(missing_ok=True)
         for name, (numbers, text) in parts(series).items():

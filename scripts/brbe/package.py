@@ -4,13 +4,14 @@ import shutil
 from pathlib import Path
 
 from . import kconfig, kernel, mail
+from .bases import BASE
 from .cache import publish, scratch
 from .kbuild import kbuild, require
 from .paths import BUILD, CONFIGS, REPO
 from .series import Series
 from .steps import Failure, capture
 
-NAME = "linux-6.12-brbe"
+NAME = f"linux-{BASE}-brbe"
 FRAGMENT = CONFIGS / "dist/brbe.config"
 
 
@@ -37,7 +38,7 @@ def deb(config: Path | None = None) -> Path:
         if config:
             tree.configure(kconfig.read(config, FRAGMENT), "alldefconfig")
         else:
-            require(tree.configure(kernel.options()))
+            kernel.configure(tree, kernel.options())
         require(kconfig.lost(kconfig.read(FRAGMENT), tree.obj / ".config"))
         for old in tree.obj.parent.glob("linux-*"):
             old.unlink()

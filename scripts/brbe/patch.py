@@ -1,18 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0
 """The stored form of a patch: mail headers, message, the series' own files, hunks."""
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from functools import partial
+from operator import attrgetter
 from pathlib import Path, PurePosixPath
 
+from .bases import paths_on
 from .cache import digest
+from .hunks import join, split
 from .steps import Failure
 
 GROWN = r"Grown-file: (\S+) (\w+)((?: \d+-\d+)*)\n((?:Old-line: \d+:.*\n)*)"
 FORM = re.compile(
-    r"From: (?P<author>.+ <.+>)\nDate: (?P<date>.+)\n"
+    r"(?:From: (?P<author>.+ <.+>)\nDate: (?P<date>.+)\n"
     r"Subject: \[PATCH\] (?P<subject>.+(?:\n .+)*)\n\n"
-    r"(?P<message>(?s:.*?))^---\n(?P<new>(?:New-file: .+\n)*)"
+    r"(?P<message>(?s:.*?)))??^---\n"
+    r"(?P<removed>(?:Removed-file: .+\n)*)(?P<new>(?:New-file: .+\n)*)"
     rf"(?P<grown>(?:{GROWN})*)\n*(?P<hunks>diff --git (?s:.*))?",
     re.MULTILINE)
 
@@ -88,25 +93,30 @@ class Growth:
 
 @dataclass(frozen=True)
 class Patch:
-    author: str
-    date: str
-    subject: str
-    message: str
-    new_files: tuple[str, ...]
-    grown_files: tuple[Growth, ...]
-    hunks: str
+    """With no subject, it is what one base adds to a patch that the bases share."""
+    author: str = ""
+    date: str = ""
+    subject: str = ""
+    message: str = ""
+    new_files: tuple[str, ...] = ()
+    grown_files: tuple[Growth, ...] = ()
+    hunks: str = ""
+    # Upstream's files go by name, so that none of their text is stored.
+    removed_files: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
     def read(cls, path: Path) -> "Patch":
         match = FORM.fullmatch(read_text(path))
         if not match:
             raise Failure(f"{path} is not a stored patch. Expected From:, Date:, Subject: [PATCH], "
-                          "the message, ---, New-file: and Grown-file: lines, then git's hunks")
-        patch = cls(match["author"], match["date"], match["subject"].replace("\n", ""),
-                    match["message"], tuple(re.findall("New-file: (.+)", match["new"])),
-                    tuple(Growth.parse(*found) for found in re.findall(GROWN, match["grown"])),
-                    match["hunks"] or "")
-        for name in *patch.new_files, *patch.changed_files:
+                          "the message, ---, Removed-file:, New-file: and Grown-file: lines, "
+                          "then git's hunks")
+        part = match.groupdict("")
+        patch = cls(part["author"], part["date"], part["subject"].replace("\n", ""),
+                    part["message"], tuple(re.findall("New-file: (.+)", part["new"])),
+                    tuple(Growth.parse(*found) for found in re.findall(GROWN, part["grown"])),
+                    part["hunks"], tuple(re.findall("Removed-file: (.+)", part["removed"])))
+        for name in *patch.removed_files, *patch.new_files, *patch.changed_files:
             if name.startswith("/") or ".." in PurePosixPath(name).parts:
                 raise Failure(f"{path} names {name}, which is outside the tree")
         return patch
@@ -115,9 +125,32 @@ class Patch:
     def changed_files(self) -> list[str]:
         return re.findall(r"^diff --git a/(.+) b/\1$", self.hunks, re.MULTILINE)
 
+    @property
+    def own_files(self) -> list[str]:
+        return [*self.new_files, *(growth.path for growth in self.grown_files)]
+
+    @property
+    def files(self) -> list[str]:
+        return [*self.removed_files, *self.own_files, *self.changed_files]
+
+    @property
+    def mail(self) -> str:
+        return (f"From: {self.author}\nDate: {self.date}\nSubject: [PATCH] {self.subject}\n\n"
+                f"{self.message}" if self.subject else "")
+
+    def on(self, base: str) -> "Patch":
+        """With its paths as that base spells them, in git's order."""
+        spell = partial(paths_on, base)
+        grown = [replace(growth, path=spell(growth.path)) for growth in self.grown_files]
+        return replace(
+            self, new_files=tuple(sorted(map(spell, self.new_files))),
+            removed_files=tuple(sorted(map(spell, self.removed_files))),
+            grown_files=tuple(sorted(grown, key=attrgetter("path"))),
+            hunks=join(hunk._replace(header=spell(hunk.header)) for hunk in split(self.hunks)))
+
     def stored(self) -> File:
-        text = (f"From: {self.author}\nDate: {self.date}\nSubject: [PATCH] {self.subject}\n\n"
-                f"{self.message}---\n"
+        text = (f"{self.mail}---\n"
+                + "".join(f"Removed-file: {name}\n" for name in self.removed_files)
                 + "".join(f"New-file: {name}\n" for name in self.new_files)
                 + "".join(growth.stored() for growth in self.grown_files)
                 + (f"\n{self.hunks}" if self.hunks else ""))

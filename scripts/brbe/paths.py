@@ -3,8 +3,12 @@
 import os
 from pathlib import Path
 
+from .bases import BASE, LTS
+
 REPO = Path(__file__).resolve().parents[2]
-BUILD = REPO / "build"
+# What all bases share is here, and is linked into the folder of each.
+SHARED = REPO / "build"
+BUILD = SHARED if BASE == LTS else SHARED / BASE
 CONFIGS = REPO / "configs"
 CACHE = Path(os.environ.get("BRBE_CACHE") or "~/.cache/linux-brbe").expanduser().resolve()
 

@@ -3,8 +3,8 @@
 import shutil
 
 from . import sources
-from .cache import ccache_environment, digest, is_current, link, locked, publish
-from .paths import BUILD, CACHE, REPO
+from .cache import ccache_environment, digest, is_current, link, locked, publish, share
+from .paths import CACHE, REPO, SHARED
 from .series import Series
 from .steps import JOBS, step
 from .sync import base_key, sync
@@ -20,11 +20,12 @@ CONFIGURE = [
 
 
 def build() -> None:
+    share(PROGRAM, "qemu-src")
     base = sources.qemu()
     overlay = Series(REPO / "qemu").files(base)
     key = digest(base_key(base), overlay, CONFIGURE)
-    stamp = BUILD / "qemu.key"
-    if is_current(stamp, key) and (BUILD / PROGRAM).exists():
+    stamp = SHARED / "qemu.key"
+    if is_current(stamp, key) and (SHARED / PROGRAM).exists():
         return
     parent = CACHE / "trees/qemu"
     obj = parent / "obj"
@@ -39,6 +40,6 @@ def build() -> None:
         step("qemu", "compiling QEMU (about 8 minutes on 2 cores, the first time)",
              ["ninja", f"-j{JOBS}", PROGRAM], cwd=obj, env=env)
         stamp.unlink(missing_ok=True)
-        publish(obj / PROGRAM, BUILD / PROGRAM)
-        link(src, BUILD / "qemu-src")
+        publish(obj / PROGRAM, SHARED / PROGRAM)
+        link(src, SHARED / "qemu-src")
         stamp.write_text(key)

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from .apt import Apt
-from .cache import digest, link, once
+from .cache import digest, link, once, share
 from .patch import File
-from .paths import BUILD, CONFIGS, REPO
+from .paths import CONFIGS, REPO, SHARED
 from .steps import capture
 
 # What the packages' own installation scripts would have made.
@@ -34,4 +34,5 @@ def build() -> None:
         init.write(root / "init")
         return root
 
-    link(once(f"rootfs/{digest(packages, init, FILES, LINKS, MODE)}", make), BUILD / "rootfs")
+    link(once(f"rootfs/{digest(packages, init, FILES, LINKS, MODE)}", make), SHARED / "rootfs")
+    share("rootfs")

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from . import layout
+from .bases import BASE, LTS, paths_on
 from .cache import scratch
 from .git import commit_base, git, identity
 from .patch import File, Patch
@@ -14,15 +16,15 @@ Versions = dict[str, dict[str, File]]
 
 
 class Series:
-    """The patches in root/patches, whose new files are at their own paths under root.
+    """A base's patches in root/patches, whose new files are at their own paths under root.
 
     Such a file is stored as the last patch leaves it.
     """
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, base: str = BASE) -> None:
         self.root = root
-        self.patches = {path.name: Patch.read(path)
-                        for path in sorted(root.glob("patches/[0-9][0-9][0-9][0-9]-*.patch"))}
+        self.base = base if base in layout.bases(root) else ""
+        self.patches = layout.read(root, self.base)
         self.new_files: dict[str, File] = {}
         for name, patch in self.patches.items():
             for growth in patch.grown_files:
@@ -31,11 +33,12 @@ class Series:
             for path in patch.new_files:
                 if path in self.new_files:
                     raise Failure(f"{name}: the new file {path} belongs to an earlier patch")
-                if not (root / path).is_file():
-                    raise Failure(f"{name}: its new file {root / path} is missing")
-                self.new_files[path] = File.read(root / path)
+                stored = root / paths_on(LTS, path)
+                if not stored.is_file():
+                    raise Failure(f"{name}: its new file {stored} is missing")
+                self.new_files[path] = File.read(stored)
         self.changed_files = {path for patch in self.patches.values()
-                              for path in patch.changed_files}
+                              for path in (*patch.changed_files, *patch.removed_files)}
 
     def own_files(self) -> Versions:
         """For each patch, the series' own files that it adds or grows, as it leaves them."""
@@ -56,9 +59,14 @@ class Series:
                 if file := File.at(base / path):
                     file.write(tree / path)
             commit_base(tree)
+            removed: set[str] = set()
             for name, patch in self.patches.items():
+                removed.update(patch.removed_files)
                 try:
-                    _commit(patch, own.get(name, {}), base, tree)
+                    for path in patch.new_files:
+                        if path not in removed and os.path.lexists(base / path):
+                            raise Failure(f"{path} is there already")
+                    _commit(patch, own.get(name, {}), tree)
                 except Failure as error:
                     raise Failure(f"{name} does not apply to {base}: {error}") from None
             yield tree
@@ -70,12 +78,13 @@ class Series:
                     **self.new_files}
 
 
-def _commit(patch: Patch, own: dict[str, File], base: Path, tree: Path) -> None:
+def _commit(patch: Patch, own: dict[str, File], tree: Path) -> None:
     if patch.hunks:
         git(tree, "apply", stdin=patch.hunks)
-    for path in patch.new_files:
-        if os.path.lexists(base / path):
-            raise Failure(f"{path} is there already")
+    for path in patch.removed_files:
+        if not (tree / path).exists():
+            raise Failure(f"{path}, which it removes, is not there")
+        (tree / path).unlink()
     for path, file in own.items():
         file.write(tree / path)
     git(tree, "add", "--force", "--all")

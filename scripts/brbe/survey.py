@@ -51,6 +51,8 @@ def _verdict(state: set[str]) -> str:
 
 def missing_files(series: Series, tree: Path) -> Overlay:
     """The files that give the tree the series: none if it has it. A part of it is an error."""
+    if not series.patches:
+        raise Failure(f"{series.root} has no patches for Linux {series.base}")
     try:
         return series.files(tree)
     except Failure:

@@ -23,11 +23,10 @@ def _repository(base: Path, overlay: Overlay) -> Path:
     return once(f"git/{base.name}-{digest(base_key(base), overlay)}", make)
 
 
-def create(root: Path, base: Path, overlay: Overlay, tree: Path) -> None:
+def create(series: Series, base: Path, overlay: Overlay, tree: Path) -> None:
     if tree.exists() and any(tree.iterdir()):
         raise Failure(f"{tree} is not empty; remove it, or name another with TREE=path")
-    before = export.stored_state(root)
-    series = Series(root)
+    before = export.stored_state(series)
     say(f"[tree] making {tree} (a minute or two)")
     with scratch() as work:
         mails = mail.write(series, sync(base, overlay, work / "base") if overlay else base,

@@ -4,27 +4,35 @@ import os
 import re
 from pathlib import Path
 
+from .bases import BASES, LTS, MAINLINE, OLDEST_SUBLEVEL
 from .cache import digest, once
 from .git import git
 from .patch import File
 from .steps import Failure, capture, say
 from .sync import Overlay
 
-OLDEST_SUBLEVEL = 112
 
-
-def check_version(tree: Path) -> None:
+def version(tree: Path) -> tuple[str, int]:
+    """Such as ("6.1", 12)."""
     makefile = tree / "Makefile"
-    version = makefile.is_file() and re.search(
+    found = makefile.is_file() and re.search(
         r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)\nSUBLEVEL = (\d+)$",
         makefile.read_text(errors="replace"), re.MULTILINE)
-    if not version:
+    if not found:
         raise Failure(f"{tree} is not the top of a Linux source tree")
-    if version.group(1, 2) != ("6", "12"):
-        raise Failure(f"{tree} is Linux {'.'.join(version.groups())}; the series is for 6.12.y")
-    if int(version[3]) < OLDEST_SUBLEVEL:
-        raise Failure(f"{tree} is Linux 6.12.{version[3]}; the series needs the changes to perf's "
-                      f"sched_task() that are complete in 6.12.{OLDEST_SUBLEVEL}")
+    return f"{found[1]}.{found[2]}", int(found[3])
+
+
+def base_of(tree: Path, name: Path | None = None) -> str:
+    """The base whose series goes on this tree, which the user may know by another name."""
+    base, sublevel = version(tree)
+    this = f"{name or tree} is Linux {base}.{sublevel}"
+    if base not in BASES:
+        raise Failure(f"{this}; the series is for {LTS}.y and {MAINLINE}.y")
+    if sublevel < OLDEST_SUBLEVEL[base]:
+        raise Failure(f"{this}; the series needs {base}.{OLDEST_SUBLEVEL[base]} or later, "
+                      "for the changes to perf's sched_task()")
+    return base
 
 
 def is_git(tree: Path) -> bool:

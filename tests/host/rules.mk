@@ -6,19 +6,19 @@ SELFTESTS := tools/testing/selftests/arm64/brbe
 SHARED_HEADERS := $(SELFTESTS)/perf_ring.h $(SELFTESTS)/tiny_vm.h
 
 # The kernel's own makefiles build and install them.
-build/selftests/run_kselftest.sh: $(wildcard $(SELFTESTS)/*) | headers packages
+$(BUILD)/selftests/run_kselftest.sh: $(wildcard $(SELFTESTS)/*) | headers packages
 	@echo '[selftests] building'
-	@mkdir -p $(OBJ)/selftests build/logs
-	@MAKEFLAGS= make -C $(realpath build/linux)/tools/testing/selftests install \
+	@mkdir -p $(OBJ)/selftests $(BUILD)/logs
+	@MAKEFLAGS= make -C $(realpath $(BUILD)/linux)/tools/testing/selftests install \
 		TARGETS=arm64 ARM64_SUBTARGETS=brbe ARCH=arm64 CROSS_COMPILE=$(CROSS_COMPILE) \
 		O=$(OBJ)/selftests INSTALL_PATH=$(OBJ)/selftests/install USERCFLAGS=-Werror \
-		KHDR_INCLUDES='-isystem $(realpath build/usr)/include' FORCE_TARGETS=1 \
-		>build/logs/selftests.log 2>&1 || { tail -n 30 build/logs/selftests.log; false; }
+		KHDR_INCLUDES='-isystem $(realpath $(BUILD)/usr)/include' FORCE_TARGETS=1 \
+		>$(BUILD)/logs/selftests.log 2>&1 || { tail -n 30 $(BUILD)/logs/selftests.log; false; }
 	@rsync -a --delete $(OBJ)/selftests/install/ $(@D)
 	@touch $@
 
 .PHONY: selftests test-selftests test-selftests-full test-perf-record test-mutants
-selftests: build/selftests/run_kselftest.sh ## Install the driver's kselftests in build/selftests
+selftests: $(BUILD)/selftests/run_kselftest.sh ## Install the driver's kselftests in build/selftests
 test-selftests: qemu kernel rootfs selftests ## Run them on a few kinds of machine
 	@$(QUICK) tests/host/test_selftests.py
 test-selftests-full: qemu kernel rootfs selftests ## Run them on every kind of machine (slow)

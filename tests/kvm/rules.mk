@@ -2,29 +2,30 @@
 PACKAGES += cpio
 
 KVM_SELFTESTS := tools/testing/selftests/kvm
-KVM_PROGRAMS := $(basename $(subst $(KVM_SELFTESTS)/,,$(wildcard $(KVM_SELFTESTS)/aarch64/*.c))) \
-	aarch64/set_id_regs aarch64/vpmu_counter_access get-reg-list
+KVM_FOLDER := $(if $(ON_MAINLINE),arm64,aarch64)
+KVM_PROGRAMS := get-reg-list $(addprefix $(KVM_FOLDER)/,set_id_regs vpmu_counter_access \
+	$(basename $(notdir $(wildcard $(KVM_SELFTESTS)/aarch64/*.c))))
 
 # The kernel's own makefile builds the few that are run, and knows which are up to date.
 .PHONY: kvm-selftests
-kvm-selftests: headers build/kvm/saved_vcpu | packages ## Build KVM's selftests for BRBE in build/kvm
-	@mkdir -p $(OBJ)/kvm/tools build/kvm build/logs
-	@MAKEFLAGS= make -sk -j$$(nproc) -C $(realpath build/linux)/$(KVM_SELFTESTS) \
+kvm-selftests: headers $(BUILD)/kvm/saved_vcpu | packages ## Build KVM's selftests for BRBE in build/kvm
+	@mkdir -p $(OBJ)/kvm/tools $(BUILD)/kvm $(BUILD)/logs
+	@MAKEFLAGS= make -sk -j$$(nproc) -C $(realpath $(BUILD)/linux)/$(KVM_SELFTESTS) \
 		ARCH=arm64 CROSS_COMPILE=$(CROSS_COMPILE) OUTPUT=$(OBJ)/kvm abs_objdir=$(OBJ)/kvm \
-		KHDR_INCLUDES='-isystem $(realpath build/usr)/include' EXTRA_CFLAGS=-Werror \
+		KHDR_INCLUDES='-isystem $(realpath $(BUILD)/usr)/include' EXTRA_CFLAGS=-Werror \
 		$(addprefix $(OBJ)/kvm/,$(KVM_PROGRAMS)) \
-		>build/logs/kvm-selftests.log 2>&1 || { tail -n 30 build/logs/kvm-selftests.log; false; }
-	@cp -u $(addprefix $(OBJ)/kvm/,$(KVM_PROGRAMS)) build/kvm
+		>$(BUILD)/logs/kvm-selftests.log 2>&1 || { tail -n 30 $(BUILD)/logs/kvm-selftests.log; false; }
+	@cp -u $(addprefix $(OBJ)/kvm/,$(KVM_PROGRAMS)) $(BUILD)/kvm
 
-build/kvm/ring: tests/kvm/ring.S | packages
+$(BUILD)/kvm/ring: tests/kvm/ring.S | packages
 	@mkdir -p $(@D)
 	@$(CROSS_COMPILE)gcc -nostdlib -static -Wl,--build-id=none,-Ttext=0x7700000000 $< -o $@
 
-build/kvm/saved_vcpu: $(wildcard tests/kvm/saved_*) $(SHARED_HEADERS) | packages
+$(BUILD)/kvm/saved_vcpu: $(wildcard tests/kvm/saved_*) $(SHARED_HEADERS) | packages
 	@mkdir -p $(@D)
 	@$(CROSS_COMPILE)gcc -O2 -Wall -Werror -I$(SELFTESTS) $(filter-out %.h,$^) -o $@
 
-KVM_GUEST := qemu kernel rootfs build/kvm/ring
+KVM_GUEST := qemu kernel rootfs $(BUILD)/kvm/ring
 
 .PHONY: demo-kvm test-kvm test-kvm-guest test-kvm-full test-kvm-guest-all test-kvm-flavours
 demo-kvm: $(KVM_GUEST) ## Profile in a KVM guest while it is saved and restored

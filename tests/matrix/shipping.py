@@ -71,7 +71,7 @@ def deb_from_users_tree(machine):
     with scratch() as work:
         config = work / "my config"
         config.write_text(kconfig.text({**kconfig.read(BUILD / "config"), **own}))
-        got = expect_package_samples(machine, f"KERNEL={sources.linux('trixie')}",
+        got = expect_package_samples(machine, f"KERNEL={sources.linux(suite='trixie')}",
                                      f"CONFIG={config}")
     if {name: got[name] for name in own} != {**own, "CONFIG_ARM64_BRBE": "y"}:
         raise Failure("the package does not have the user's configuration with BRBE")

@@ -2,9 +2,9 @@
 PACKAGES += binutils-aarch64-linux-gnu
 LLVM_PACKAGES := bolt-19 clang-19 lld-19 llvm-19 libbpf-dev
 
-build/tools/taken.so: tests/recipes/taken.c | qemu
+$(BUILD)/tools/taken.so: tests/recipes/taken.c | qemu
 	@mkdir -p $(@D)
-	@gcc -O2 -Wall -Werror -shared -fPIC -isystem build/qemu-src/include/qemu \
+	@gcc -O2 -Wall -Werror -shared -fPIC -isystem $(BUILD)/qemu-src/include/qemu \
 		$$(pkgconf --cflags glib-2.0) -o $@ $<
 
 .PHONY: perf test-tools test-tools-full test-tools-perf test-tools-llvm test-tools-btf
@@ -12,13 +12,13 @@ perf: kernel-source | build-packages ## Build the series' perf for arm64, in bui
 	@$(PYTHON) tests/recipes/build_perf.py $(OBJ)/perf
 test-tools: qemu kernel rootfs selftests host-perf ## Test BPF snapshots and perf's reports
 	@$(QUICK) tests/recipes
-test-tools-full: perf build/tools/taken.so kernel-btf
+test-tools-full: perf $(BUILD)/tools/taken.so kernel-btf
 test-tools-full: qemu kernel rootfs selftests host-perf ## Also perf's own tests, BOLT, AutoFDO and fexit (slow)
 	@scripts/install-packages $(LLVM_PACKAGES)
 	@$(PYTEST) tests/recipes
 test-tools-perf: qemu kernel rootfs host-perf perf
 	@$(SLOW) tests/recipes/test_own_perf.py
-test-tools-llvm: qemu kernel rootfs host-perf build/tools/taken.so
+test-tools-llvm: qemu kernel rootfs host-perf $(BUILD)/tools/taken.so
 	@scripts/install-packages $(LLVM_PACKAGES)
 	@$(SLOW) tests/recipes/test_optimisers.py
 test-tools-btf: qemu kernel-btf rootfs selftests

@@ -24,7 +24,7 @@ def toy(home):
     """A three-patch series on a tiny kernel, exported from the git tree that made it."""
     toy = Toy(home / "checkout", home / "upstream", home / "tree")
     write_files(toy.base, UPSTREAM)
-    tree.create(toy.root, toy.base, {}, toy.tree)
+    tree.create(toy.series, toy.base, {}, toy.tree)
     toy.commit("core: Make room", {"core.c": UPSTREAM["core.c"].replace("line 3\n", "room\n")},
                "Why.\n\n# Not a comment. Naïve.")
     toy.commit("driver: Add it", {"drivers/new.c": "new\r\nno newline", "run.sh": "#!/bin/sh\n"})

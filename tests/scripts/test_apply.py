@@ -6,22 +6,23 @@ import shutil
 import pytest
 from brbe import kernel, usertree
 from brbe.apply import apply
+from brbe.bases import LTS
 from brbe.git import commit_base, git
 from brbe.steps import Failure
 from brbe.sync import sync
-from toy import UPSTREAM, add_hook, contents, state, write_files
+from toy import UPSTREAM, add_hook, contents, makefile, state, write_files
 
 
 def refused(toy, tree, error):
     before = state(tree)
     with pytest.raises(Failure, match=error):
-        apply(toy.series, tree)
+        apply(toy.root, tree)
     assert state(tree) == before
 
 
 def test_applies_once(toy, make_tree):
     tree = make_tree()
-    apply(toy.series, tree)
+    apply(toy.root, tree)
     assert contents(tree) == contents(toy.tree)
     if usertree.is_git(tree):
         log = "log", "--format=%an %ad %B", "brbe-base.."
@@ -31,11 +32,11 @@ def test_applies_once(toy, make_tree):
 
 
 @pytest.mark.parametrize("changes, error", [
-    ({"Makefile": "VERSION = 6\nPATCHLEVEL = 1\nSUBLEVEL = 12\n"}, "is Linux 6.1.12"),
-    ({"Makefile": "VERSION = 6\nPATCHLEVEL = 12\nSUBLEVEL = 8\n"}, "6.12.8; .*sched_task"),
+    ({"Makefile": makefile("6.1", 12)}, "is Linux 6.1.12"),
+    ({"Makefile": makefile(LTS, 8)}, f"{LTS}.8; .*sched_task"),
     ({"Makefile": "all:\n"}, "not the top of a Linux"),
-    ({"other.c": "changed\n"}, "(?s)0003-other.* does not apply.*other.c"),
-    ({"drivers/new.c": "mine\n"}, "0002-driver.*drivers/new.c"),
+    ({"other.c": "changed\n"}, "(?s)other-use.* does not apply.*other.c"),
+    ({"drivers/new.c": "mine\n"}, "driver-add.*drivers/new.c"),
 ])
 def test_a_refused_tree_is_unchanged(toy, make_tree, changes, error):
     refused(toy, make_tree(changes), error)
@@ -53,7 +54,7 @@ def test_modes_are_kept(toy, make_tree):
     (tree / "other.c").chmod(0o444)
     before = os.umask(0o027)
     try:
-        apply(toy.series, tree)
+        apply(toy.root, tree)
     finally:
         os.umask(before)
     assert [(tree / path).stat().st_mode & 0o777
@@ -71,7 +72,7 @@ def test_something_untracked_in_the_way_stays(toy, make_tree, path, kind):
         (tree / path).symlink_to("nowhere")
     before = state(tree)
     with pytest.raises((Failure, OSError), match=path):
-        apply(toy.series, tree)
+        apply(toy.root, tree)
     assert state(tree) == before
 
 
@@ -90,7 +91,7 @@ def test_a_hook_kept_in_the_tree_runs_and_finds_its_files(toy):
     commit_base(toy.base)
     add_hook(toy.base, "applypatch-msg", 'scripts/sign.sh "$1"').parent.rename(toy.base / "hooks")
     git(toy.base, "config", "core.hooksPath", "hooks")
-    apply(toy.series, toy.base)
+    apply(toy.root, toy.base)
     assert git(toy.base, "log").count("Checked: yes") == 3
 
 
@@ -99,7 +100,7 @@ def test_an_edit_made_meanwhile_stays(toy, monkeypatch):
     monkeypatch.setenv("EDITED", str(toy.base / "other.c"))
     add_hook(toy.base, "post-applypatch", 'echo mine >"$EDITED"')
     with pytest.raises(Failure, match="(?s)not committed.*other.c"):
-        apply(toy.series, toy.base)
+        apply(toy.root, toy.base)
     assert (toy.base / "other.c").read_text() == "mine\n"
     assert git(toy.base, "log", "brbe-base..") == ""
 
@@ -114,7 +115,7 @@ def test_a_stale_lock_is_named(toy, lock):
 def test_a_linked_worktree(toy, home):
     commit_base(toy.base)
     git(toy.base, "worktree", "add", "--detach", home / "linked")
-    apply(toy.series, home / "linked")
+    apply(toy.root, home / "linked")
     assert contents(home / "linked") == contents(toy.tree)
     assert git(home / "linked", "status", "--short") == git(toy.base, "log", "brbe-base..") == ""
     assert len(git(toy.base, "worktree", "list").splitlines()) == 2
@@ -130,9 +131,9 @@ def patched(toy, home, monkeypatch):
 
 
 @pytest.mark.parametrize("reverted, report", [
-    (["other.c"], r"has 2 of the 3 patches, and\n  lacks 0003-other\S+$"),
-    (["core.c"], r"has 2 of the 3 patches, and\n  lacks 0001-core\S+$"),
-    (["run.sh", "other.c"], r"has 1 of .*\n  lacks part of 0002-\S+\n  lacks 0003-\S+$"),
+    (["other.c"], r"has 2 of the 3 patches, and\n  lacks other-use\S+$"),
+    (["core.c"], r"has 2 of the 3 patches, and\n  lacks core-make\S+$"),
+    (["run.sh", "other.c"], r"has 1 of .*\n  lacks part of driver-\S+\n  lacks other-\S+$"),
 ])
 def test_a_partly_patched_tree_is_told_what_it_lacks(toy, patched, reverted, report):
     for path in reverted:
@@ -146,7 +147,7 @@ def test_a_partly_patched_tree_is_told_what_it_lacks(toy, patched, reverted, rep
 def test_a_tree_with_its_own_version_of_the_series_is_built_as_it_is(toy, patched, home, capsys):
     write_files(patched, {"other.c": "other\nbetter use\n"})
     assert contents(sync(*kernel.patched(), home / "parent")) == contents(patched)
-    assert "differs in 0003-other" in capsys.readouterr().err
+    assert "differs in other-use" in capsys.readouterr().err
     refused(toy, patched, "already has the series")
 
 

@@ -18,7 +18,7 @@ CHANGES = ("os.chmod", "os.chown", "os.mkdir", "os.remove", "os.rename", "os.rmd
            "shutil.rmtree", "subprocess.Popen")
 
 
-def in_child(series, tree, prepare=lambda: None):
+def in_child(root, tree, prepare=lambda: None):
     """Apply as make does, in a process group of its own, and return the exit status."""
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -29,7 +29,7 @@ def in_child(series, tree, prepare=lambda: None):
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         prepare()
-        exit_with(lambda: apply(series, tree))
+        exit_with(lambda: apply(root, tree))
     except SystemExit as end:
         status = end.code or 0
     finally:
@@ -51,14 +51,14 @@ def before_step(number, tree, fault):
 
 def each_step(toy, tree, fault):
     """Strike a fresh copy at each step in turn. Yields the states before and after."""
-    series, pristine, before = toy.series, tree.with_name("pristine"), state(tree)
+    root, pristine, before = toy.root, tree.with_name("pristine"), state(tree)
     shutil.copytree(tree, pristine)
-    apply(series, tree)
+    apply(root, tree)
     after = state(tree)
     for number in itertools.count():
         shutil.rmtree(tree)
         shutil.copytree(pristine, tree)
-        status = in_child(series, tree, lambda: before_step(number, tree, lambda: fault(number)))
+        status = in_child(root, tree, lambda: before_step(number, tree, lambda: fault(number)))
         if not (tree.parent / "struck").exists():
             assert (status, state(tree)) == (0, after) and number > 10
             return
@@ -68,7 +68,7 @@ def each_step(toy, tree, fault):
 
 def rerun(toy, tree):
     try:
-        apply(toy.series, tree)
+        apply(toy.root, tree)
     except Failure as error:
         assert "already has the series" in str(error)
     return state(tree)
@@ -103,7 +103,7 @@ def test_a_signal_during_git_am(toy, stop):
     commit_base(toy.base)
     before = state(toy.base)
     add_hook(toy.base, "applypatch-msg", f'! grep "Use it" "$1" || kill -{stop:d} 0')
-    assert in_child(toy.series, toy.base) == 130
+    assert in_child(toy.root, toy.base) == 130
     assert state(toy.base) == before
 
 
@@ -115,7 +115,7 @@ def test_the_next_run_recovers_from_sigkill_while_git_runs(toy, hook, condition)
     commit_base(toy.base)
     # A git that outlives the kill is still at work when the next run starts.
     add_hook(toy.base, hook, f'if {condition}; then rm "$0"; kill -9 "-$GROUP"; sleep 1; fi')
-    assert in_child(toy.series, toy.base,
+    assert in_child(toy.root, toy.base,
                     lambda: os.environ.update(GROUP=str(os.getpid()))) == -signal.SIGKILL
     assert rerun(toy, toy.base)["litter"] == []
     assert contents(toy.base) == contents(toy.tree)
@@ -127,7 +127,7 @@ def kill_half_way(toy, tree):
     def watch(event, arguments):
         if event == "os.rename" and str(arguments[0]) == str(tree / "other.c"):
             os.kill(os.getpid(), signal.SIGKILL)
-    assert in_child(toy.series, tree, lambda: sys.addaudithook(watch)) == -signal.SIGKILL
+    assert in_child(toy.root, tree, lambda: sys.addaudithook(watch)) == -signal.SIGKILL
 
 
 def test_recovery_spares_a_later_edit(toy, make_tree):
@@ -135,7 +135,7 @@ def test_recovery_spares_a_later_edit(toy, make_tree):
     kill_half_way(toy, tree)
     (tree / "core.c").write_text("mine\n")
     with pytest.raises(Failure, match="core.c was edited after an interrupted"):
-        apply(toy.series, tree)
+        apply(toy.root, tree)
     assert (tree / "core.c").read_text() == "mine\n"
 
 
@@ -144,5 +144,5 @@ def test_recovery_spares_a_later_commit(toy):
     kill_half_way(toy, toy.base)
     git(toy.base, "commit", "--all", "--message=Mine")
     with pytest.raises(Failure, match="partly patched"):
-        apply(toy.series, toy.base)
+        apply(toy.root, toy.base)
     assert git(toy.base, "status", "--short", "--untracked-files=no") == ""

@@ -1,45 +1,46 @@
 # SPDX-License-Identifier: GPL-2.0
 """make kernel-tree and make kernel-export."""
-import random
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
-from brbe import export, tree
+from brbe import tree
 from brbe.steps import Failure
 from toy import UPSTREAM, contents, write_files
 
 
 def changed(before, after):
-    return sorted(path[:12] for path in {*before, *after} if before.get(path) != after.get(path))
+    return sorted(Path(path).name[:9] for path in {*before, *after}
+                  if before.get(path) != after.get(path))
 
 
 def test_a_new_tree_exports_the_same_bytes_from_nothing(toy, home):
     second = replace(toy, tree=home / "second", root=home / "empty")
-    tree.create(toy.root, toy.base, {}, second.tree)
+    tree.create(toy.series, toy.base, {}, second.tree)
     assert contents(second.tree) == contents(toy.tree)
     (second.tree / ".git/brbe-export.json").unlink()
     second.export()
     assert contents(second.root) == contents(toy.root)
-    assert len(contents(toy.root)) == 5
+    assert len(contents(toy.root)) == 6
 
 
 def test_git_sees_new_files_in_debians_tree(toy, home):
     write_files(toy.base, {".gitignore": "*.o\n/*\n!/debian/\n"})
-    tree.create(toy.root, toy.base, {}, home / "second")
+    tree.create(toy.series, toy.base, {}, home / "second")
     write_files(home / "second", {"more.c": "", "more.o": ""})
     assert replace(toy, tree=home / "second").git("status", "--porcelain") == "?? more.c\n"
 
 
 def test_a_tree_is_never_made_over_files(toy):
     with pytest.raises(Failure, match="not empty"):
-        tree.create(toy.root, toy.base, {}, toy.tree)
+        tree.create(toy.series, toy.base, {}, toy.tree)
 
 
 def test_an_edit_changes_one_file(toy):
     before = contents(toy.root)
     toy.fix("driver: Add it", {"drivers/new.c": "better\n"})
     toy.export()
-    assert changed(before, contents(toy.root)) == ["drivers/new."]
+    assert changed(before, contents(toy.root)) == ["new.c"]
 
 
 def test_a_far_edit_to_the_same_file_leaves_a_later_patch_alone(toy):
@@ -49,21 +50,21 @@ def test_a_far_edit_to_the_same_file_leaves_a_later_patch_alone(toy):
     before = contents(toy.root)
     toy.fix("core: Make room", {"core.c": (toy.tree / "core.c").read_text().replace("room", "x")})
     toy.export()
-    assert changed(before, contents(toy.root)) == ["patches/0001"]
+    assert changed(before, contents(toy.root)) == ["core-make"]
 
 
 def test_edits_made_meanwhile_in_the_checkout_survive(toy):
-    first, second, third = sorted((toy.root / "patches").iterdir())
+    first, second, third = map(toy.stored, ("core", "driver", "other"))
     write_files(toy.root, {"drivers/new.c": "edited in the checkout\n"})
     second.write_text(second.read_text().replace("Why.", "Because."))
-    third.rename(third.with_name("0030-moved.patch"))
-    (toy.root / "patches/0040-theirs.patch").write_text(
-        first.read_text().replace("Make room", "Theirs"))
+    third.rename(third.with_name("moved.patch"))
+    first.with_name("theirs.patch").write_text(first.read_text().replace("Make room", "Theirs"))
+    toy.stored("series").write_text(f"{first.name}\ntheirs.patch\n{second.name}\nmoved.patch\n")
     before = contents(toy.root)
     toy.fix("other: Use it", {"other.c": "other\nuse more\n"})
     toy.export()
     toy.export()
-    assert changed(before, contents(toy.root)) == ["patches/0030"]
+    assert changed(before, contents(toy.root)) == ["moved.pat"]
 
 
 @pytest.mark.parametrize("exports_between", [0, 1])
@@ -89,7 +90,7 @@ def test_a_new_file_does_not_replace_one_of_the_checkout(toy):
 def test_a_dropped_commit_takes_its_files_along(toy):
     toy.git("rebase", "--onto", "HEAD~2", "HEAD~1")
     toy.export()
-    assert [path[:12] for path in sorted(contents(toy.root))] == ["patches/0001", "patches/0003"]
+    assert changed({}, contents(toy.root)) == ["core-make", "other-use", "series"]
 
 
 @pytest.mark.parametrize("subject, files, body, error", [
@@ -111,7 +112,7 @@ def test_a_later_patch_may_grow_a_new_file(toy, home):
     assert [path for path, file in contents(toy.root).items()
             if b"three" in file.content] == ["drivers/new.c"]
     second = replace(toy, tree=home / "second")
-    tree.create(toy.root, toy.base, {}, second.tree)
+    tree.create(toy.series, toy.base, {}, second.tree)
     assert second.git("show", "HEAD~:drivers/new.c") == "1: one\n2: two\n"
     assert second.git("show", "HEAD~2:drivers/new.c") == first
     assert contents(second.tree) == contents(toy.tree)
@@ -119,7 +120,7 @@ def test_a_later_patch_may_grow_a_new_file(toy, home):
     write_files(toy.root, {"drivers/new.c": first + "other\n"})
     assert toy.series.files(toy.base)["drivers/new.c"].content.endswith(b"other\n")
     with pytest.raises(Failure, match="new.c was edited in the checkout"):
-        tree.create(toy.root, toy.base, {}, home / "third")
+        tree.create(toy.series, toy.base, {}, home / "third")
 
 
 def test_a_later_patch_may_not_remove_a_new_file(toy):
@@ -135,18 +136,19 @@ def test_uncommitted_work_is_refused(toy):
         toy.export()
 
 
-def test_a_reworded_patch_keeps_its_number():
-    known = {"a": "0001-a.patch", "b": "0030-b.patch", "c": "0040-c.patch"}
-    assert export.file_names(["a", "B, again", "c"], known) == {
-        "a": "0001-a.patch", "B, again": "0030-b-again.patch", "c": "0040-c.patch"}
+def test_subjects_that_begin_alike_get_a_file_each(toy):
+    for end in "abc":
+        toy.commit("long " * 14 + end, {f"{end}.c": "more\n"})
+    toy.export()
+    assert [patch.subject[-1] for patch in toy.series.patches.values()][3:] == [*"abc"]
 
 
-def test_file_names_sort_in_the_order_of_the_commits():
-    chance = random.Random(1)
-    for _ in range(500):
-        known = {f"s{n}": f"{n:04}-old{n}.patch" for n in chance.sample(range(1, 12), 6)}
-        subjects = chance.sample([*known, "new", "newer", "newest"], 6)
-        names = export.file_names(subjects, known)
-        assert sorted(subjects, key=names.get) == subjects
-        assert len({name[:4] for name in names.values()}) == len(subjects)
-        assert all(names[s][4:] == known[s][4:] for s in subjects if s in known)
+def test_a_file_of_upstream_goes_by_name_and_may_come_back_as_ours(toy, home):
+    toy.git("rm", "core.c")
+    toy.commit("core: Remove it", {})
+    toy.commit("core: Write it anew", {"core.c": "ours\n"})
+    toy.export()
+    assert toy.stored("core-remove").read_text().endswith("---\nRemoved-file: core.c\n")
+    assert not [path for path, file in contents(toy.root).items() if b"line 20" in file.content]
+    tree.create(toy.series, toy.base, {}, home / "second")
+    assert contents(home / "second") == contents(toy.tree)

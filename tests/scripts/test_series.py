@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from brbe import export, kernel, mail, sources, survey, tree
+from brbe.bases import BASE, BASES, LTS, paths_on
 from brbe.git import commit_base
 from brbe.paths import BUILD, REPO
 from brbe.series import Series
@@ -27,10 +28,11 @@ def test_the_round_trip_changes_no_byte(home, name):
     root, base = REAL[name]
     copy = home / "checkout"
     shutil.copytree(root / "patches", copy / "patches")
-    for path, file in Series(root).new_files.items():
-        file.write(copy / path)
+    for other in BASES:
+        for path, file in Series(root, other).new_files.items():
+            file.write(copy / paths_on(LTS, path))
     before = contents(copy)
-    tree.create(copy, touched_files(copy, base, home / "base"), {}, home / "tree")
+    tree.create(Series(copy), touched_files(copy, base, home / "base"), {}, home / "tree")
     export.export(copy, home / "tree")
     assert contents(copy) == before
     assert contents(home / "tree") == {**contents(home / "base"), **Series(copy).files(base)}
@@ -51,14 +53,14 @@ def test_a_tree_without_the_last_two_patches_is_told_so(home):
 @pytest.fixture(scope="module")
 def tarball():
     subprocess.run(["make", "dist"], cwd=REPO, check=True)
-    return (BUILD / "linux-6.12-brbe.tar.gz").read_bytes()
+    return (BUILD / f"linux-{BASE}-brbe.tar.gz").read_bytes()
 
 
 @pytest.mark.xdist_group("tarball")
 @pytest.mark.parametrize("heading", ["A git tree:", "A plain tree:", "Debian's linux source"])
 def test_the_tarballs_instructions_work(tarball, home, heading):
     subprocess.run(["tar", "-xz"], input=tarball, cwd=home, check=True)
-    dist = home / "linux-6.12-brbe"
+    dist = home / f"linux-{BASE}-brbe"
     linux = touched_files(*REAL["linux"], home / "linux")
     commit_base(linux)
     for folder in "debian/patches", "debian/config/arm64":
@@ -97,13 +99,22 @@ def test_each_part_is_numbered_by_itself(toy, home):
 
 
 @pytest.mark.parametrize("old, new, error", [
-    ("Subject: ", "Title: ", "0002.* is not a stored patch"),
-    ("drivers/new.c", "drivers/gone.c", "0002.*gone.c is missing"),
+    ("Subject: ", "Title: ", "driver-add.* is not a stored patch"),
+    ("drivers/new.c", "drivers/gone.c", "driver-add.*gone.c is missing"),
     ("drivers/new.c", "../upstream/core.c", "outside the tree"),
     ("run.sh", "drivers/new.c", "belongs to an earlier patch"),
 ])
 def test_a_damaged_patch_is_named(toy, old, new, error):
-    (path,) = toy.root.glob("patches/0002-*")
+    path = toy.stored("driver")
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(Failure, match=error):
         toy.series
+
+
+def test_the_list_and_the_files_must_agree(toy):
+    listed = toy.stored("series").read_text()
+    for text, error in ((listed.partition("\n")[2], "core-make-room.patch is not listed"),
+                        (listed + "gone.patch\n", "lists gone.patch, which is missing")):
+        toy.stored("series").write_text(text)
+        with pytest.raises(Failure, match=error):
+            toy.series

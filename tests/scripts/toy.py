@@ -4,12 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from brbe import export
+from brbe.bases import BASE
 from brbe.git import git
 from brbe.patch import File
 from brbe.series import Series
 
+
+def makefile(base, sublevel=200):
+    return "VERSION = {}\nPATCHLEVEL = {}\nSUBLEVEL = {}\n".format(*base.split("."), sublevel)
+
+
 UPSTREAM = {
-    "Makefile": "VERSION = 6\nPATCHLEVEL = 12\nSUBLEVEL = 200\n",
+    "Makefile": makefile(BASE),
     "core.c": "".join(f"line {number}\n" for number in range(30)),
     "other.c": "other\n",
 }
@@ -49,13 +55,15 @@ class Toy:
     root: Path
     base: Path
     tree: Path
+    version: str = BASE
 
     @property
     def series(self):
-        return Series(self.root)
+        return Series(self.root, self.version)
 
     def git(self, *arguments):
-        return git(self.tree, *arguments, GIT_EDITOR="true")
+        return git(self.tree, *arguments, GIT_EDITOR="true",
+                   GIT_AUTHOR_DATE="2025-01-01T00:00:00Z")
 
     def commit(self, subject, files, body="Why."):
         write_files(self.tree, files)
@@ -66,5 +74,9 @@ class Toy:
         self.commit(f"fixup! {subject}", files)
         self.git("rebase", "--interactive", "--autosquash", "brbe-base")
 
-    def export(self):
-        export.export(self.root, self.tree)
+    def export(self, upstream=None):
+        export.export(self.root, self.tree, upstream)
+
+    def stored(self, start):
+        (path,) = self.root.glob(f"patches/{self.version}/{start}*")
+        return path
