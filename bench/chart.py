@@ -22,7 +22,7 @@ def drawable(figures: Figures) -> list[str]:
 
 
 def chart(figures: Figures) -> str:
-    costs = {kernel: [figures[valid(records).name, kernel].instructions
+    costs = {kernel: [figures[valid(records).name, kernel].cost.instructions
                       for records in VALID_RECORDS] for kernel in drawable(figures)}
     top = STEP * math.ceil(max(max(series) for series in costs.values()) / STEP)
 

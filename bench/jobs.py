@@ -57,6 +57,8 @@ class Cost:
 class Outcome:
     cost: Cost
     operations: int
+    # The mean depth of its stacks.
+    depth: float
 
 
 def _outcome(image: Path, job: Job, line: str) -> Outcome:
@@ -66,7 +68,7 @@ def _outcome(image: Path, job: Job, line: str) -> Outcome:
     if job.depth is not None and abs(depth - job.depth) > 2:
         raise Failure(f"`{shlex.join(job.command)}` on {image} gave stacks of {depth:.1f} "
                       f"entries, not {job.depth}")
-    return Outcome(Cost(**fields), operations)
+    return Outcome(Cost(**fields), operations, depth)
 
 
 def run(image: Path, jobs: Sequence[Job], qemu_args: Sequence[str] = ()) -> list[Outcome]:

@@ -2,8 +2,9 @@
 """What is measured, and the target of each figure."""
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import inf
 
-from jobs import Cost, Job, Setup
+from jobs import Cost, Job, Outcome, Setup
 
 # branch_sample_type
 USER, KERNEL, ANY, ANY_CALL, ANY_RETURN, IND_CALL = 0x1, 0x2, 0x8, 0x10, 0x20, 0x40
@@ -23,18 +24,27 @@ SQLITE = ("./ld-linux-aarch64.so.1", "--library-path", ".", "./sqlite3", "-init"
 
 
 @dataclass(frozen=True)
+class Figure:
+    cost: Cost
+    # The stacks' mean depth, in percent of the buffer's.
+    fill: float | None = None
+
+
+@dataclass(frozen=True)
 class Target:
-    """The most instructions allowed, given the cost in another row of ours or else the peer's."""
+    """What our figure must meet, given another row of ours or else the peer's."""
     text: str
     limit: Callable[[float], float]
     row: str | None = None
-    more_reads: float = float("inf")
-    more_isbs: float = float("inf")
+    reads: Callable[[float], float] = lambda other: inf
+    isbs: Callable[[float], float] = lambda other: inf
+    fill: float = 0
 
-    def holds(self, ours: Cost, other: Cost) -> bool:
-        return (round(ours.instructions) <= self.limit(round(other.instructions))
-                and round(ours.reads) <= round(other.reads) + self.more_reads
-                and round(ours.isbs) <= round(other.isbs) + self.more_isbs)
+    def holds(self, ours: Figure, other: Figure) -> bool:
+        return (round(ours.cost.instructions) <= self.limit(round(other.cost.instructions))
+                and round(ours.cost.reads) <= self.reads(round(other.cost.reads))
+                and round(ours.cost.isbs) <= self.isbs(round(other.cost.isbs))
+                and (ours.fill or 0) >= self.fill)
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,8 @@ class Row:
     per: float = 1
     # Divide by the millions of instructions in `base` instead.
     per_million: bool = False
+    # Show how full the stacks were.
+    fill: bool = False
 
     def job_on(self, kernel: str) -> Job:
         return self.peer_job if self.peer_job and kernel == self.peer else self.job
@@ -59,15 +71,18 @@ class Row:
             return []
         return [self.job_on(kernel), *([self.base] if self.base else [])]
 
-    def figure(self, kernel: str, costs: Mapping[Job, Cost]) -> Cost:
-        cost = costs[self.job_on(kernel)]
-        if not self.base:
-            return cost / self.per
-        base = costs[self.base]
-        return (cost - base) / (base.instructions / 1e6 if self.per_million else self.per)
+    def figure(self, kernel: str, outcomes: Mapping[Job, Outcome]) -> Figure:
+        outcome = outcomes[self.job_on(kernel)]
+        cost, per = outcome.cost, self.per
+        if self.base:
+            base = outcomes[self.base].cost
+            cost, per = cost - base, base.instructions / 1e6 if self.per_million else per
+        return Figure(cost / per,
+                      100 * outcome.depth / self.job.setup.records if self.fill else None)
 
 
 AHEAD = Target("fewer", lambda peer: peer - 1)
+SERVER = Target("no more; 20 reads; 99% full", lambda peer: peer, reads=lambda peer: 20, fill=99)
 
 
 def plus(instructions: int) -> Target:
@@ -93,7 +108,8 @@ def sample(name: str, title: str, *types: int, target: Target = AHEAD, loop: str
 def valid(records: int) -> Row:
     if records == 64:
         return sample("sample", "Sample, 64 records, full", ANY_USER, depth=64, target=Target(
-            "a third; no more reads or ISBs", lambda peer: peer / 3, more_reads=0, more_isbs=0))
+            "a quarter; no more reads or ISBs", lambda peer: peer / 4,
+            reads=lambda peer: peer, isbs=lambda peer: peer))
     return sample(f"valid-{records}", f"Sample, {records} of 64 records valid", ANY_USER,
                   period=records * TURN, depth=records)
 
@@ -103,16 +119,32 @@ def _record(name: str, fewer: int, more: int, target: Target | None) -> Row:
                valid(fewer).job, target, per=more - fewer)
 
 
-def _switch(records: int) -> Row:
-    target = Target(f"+{10 * records}; +1 ISB", lambda peer: peer + 10 * records, more_isbs=1)
-    return Row(f"switch-{records}", f"Switch out and in, {records} records saved",
-               workload("switch", records, ANY_USER), workload("switch", records, PLAIN), target)
+def _switch(name: str, title: str, target: Target | None, branches: int, every: int = 1000,
+            scope: str = "own", mode: str = "period", threads: int = 2) -> Row:
+    """Threads that take `branches` in a turn, sampled once in about `every` switches."""
+    def job(kind: int, samples: int) -> Job:
+        switches = max(samples * every, 4000, 10 * threads)
+        return workload("switch", threads, branches, switches, scope, mode, every, kind)
+
+    # Without branch stacks all switches are alike, so a short run will do.
+    return Row(name, title, job(ANY_USER, 50), job(PLAIN, 10), target, fill=True)
+
+
+def _servers(branches: int) -> list[Row]:
+    title = f"Switch after {branches} branches, a sample in 1,000"
+    return [_switch(f"server-{branches}", title, SERVER, branches),
+            _switch(f"server-{branches}-freq", f"{title}, frequency mode", SERVER, branches,
+                    mode="frequency")]
+
+
+def _sampled_often(branches: int, every: int, most: int) -> Row:
+    return _switch(f"switch-{branches}", f"Switch after {branches} branches, a sample in {every}",
+                   Target(f"{most:,}; 99% full", lambda peer: most, fill=99), branches, every)
 
 
 def _threads(threads: int, target: Target | None) -> Row:
-    return Row(f"threads-{threads}", f"Switch among {threads:,} traced threads, 8 records saved",
-               workload("threads", threads, 8, ANY_USER), workload("threads", threads, 8, PLAIN),
-               target)
+    return _switch(f"threads-{threads}", f"As `switch-8`, {threads:,} threads, inherited event",
+                   target, 8, 10, "inherited", threads=threads)
 
 
 def _program(*options: str) -> Job:
@@ -120,8 +152,8 @@ def _program(*options: str) -> Job:
                 "-e", "cycles:u", *options, "--", *workload("program", *SQLITE).command))
 
 
-def _unused(name: str, title: str, job: Job, per: int = 1) -> Row:
-    return Row(f"off-{name}", title, job, None, plus(10), "unpatched", per=per)
+def _unused(name: str, title: str, job: Job) -> Row:
+    return Row(f"off-{name}", title, job, None, plus(10), "unpatched")
 
 
 def _exits(mode: str, label: str, recording_percent: int) -> list[Row]:
@@ -161,14 +193,18 @@ ROWS = [
         AHEAD),
     Row("sqlite", "SQLite under `perf record` at 4 kHz, per million instructions",
         _program("-j", "any,u"), _program(), AHEAD, per_million=True),
-    _switch(8),
-    _switch(64),
+    *(row for branches in (8, 64, 500) for row in _servers(branches)),
+    _switch("server-threads", "As `server-8`, inherited event", SERVER, 8, scope="inherited"),
+    _switch("cpu-wide", "As `server-8`, CPU-wide event", None, 8, scope="cpu"),
+    _sampled_often(8, 10, 502 + 200),
+    _sampled_often(64, 3, 1016 + 200),
     _threads(10, None),
     _threads(1000, percent(2, "threads-10")),
     _unused("tick", "Tick, no event", workload("tick", setup=NO_EVENTS)),
     _unused("tick-event", "Tick, plain event in frequency mode", workload("tick", PLAIN)),
-    _unused("switch", "One switch, no event", workload("switch", 8, setup=NO_EVENTS), per=2),
-    _unused("switch-event", "One switch, plain event", workload("switch", 8, PLAIN), per=2),
+    _unused("switch", "Switch, no event", workload("switch", 2, 8, 4000, setup=NO_EVENTS)),
+    _unused("switch-event", "Switch, plain event",
+            workload("switch", 2, 8, 10000, "own", "period", 1000, PLAIN)),
     _unused("sample", "Plain sample", workload("sample", "plain", LONG_PERIOD, PLAIN)),
     *_exits("vhe", "VHE", 1),
     *_exits("nvhe", "nVHE", 3),

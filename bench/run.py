@@ -12,8 +12,8 @@ from brbe.steps import Failure, exit_with, say
 import chart
 import hotspots
 import jobs
-from jobs import Cost, Job
-from rows import ROWS, Row
+from jobs import Job
+from rows import ROWS, Figure, Row
 from table import Figures, table
 
 IMAGES = {"ours": BUILD / "Image", "mainline": BUILD / "mainline/Image",
@@ -39,11 +39,11 @@ def jobs_of(rows: Sequence[Row], kernel: str) -> list[Job]:
 
 
 def measure(rows: Sequence[Row], images: dict[str, Path]) -> Figures:
-    figures: dict[tuple[str, str], Cost] = {}
+    figures: dict[tuple[str, str], Figure] = {}
     for kernel, image in images.items():
-        costs = {job: outcome.cost for boot in jobs.by_setup(jobs_of(rows, kernel))
-                 for job, outcome in zip(boot, jobs.run(image, boot))}
-        figures |= {(row.name, kernel): row.figure(kernel, costs)
+        outcomes = {job: outcome for boot in jobs.by_setup(jobs_of(rows, kernel))
+                    for job, outcome in zip(boot, jobs.run(image, boot))}
+        figures |= {(row.name, kernel): row.figure(kernel, outcomes)
                     for row in rows if row.jobs(kernel)}
     return figures
 
@@ -92,7 +92,7 @@ def main() -> None:
         return
 
     figures = measure(rows, images)
-    print("Emulator counts: instructions (BRBE reads/BRBE writes/ISBs)\n")
+    print("Emulator counts: instructions (BRBE reads/BRBE writes/ISBs), stack fill\n")
     print(table(rows, figures), end="")
     if chart.drawable(figures):
         CHART.write_text(chart.chart(figures))

@@ -2,20 +2,21 @@
 """Writes the figures as a Markdown table."""
 from collections.abc import Mapping, Sequence
 
-from jobs import Cost
-from rows import Row
+from rows import Figure, Row
 
 # By the names of a row and of a kernel.
-Figures = Mapping[tuple[str, str], Cost]
+Figures = Mapping[tuple[str, str], Figure]
 
 HEADING = "Row", "Cost of", "Ours", "Mainline", "Unpatched", "Target", "Holds"
 
 
-def _cell(cost: Cost | None) -> str:
-    if not cost:
+def _cell(figure: Figure | None) -> str:
+    if not figure:
         return ""
+    cost = figure.cost
+    fill = "" if figure.fill is None else f" {figure.fill:.1f}%"
     accesses = "/".join(f"{round(count):,}" for count in (cost.reads, cost.writes, cost.isbs))
-    return f"{round(cost.instructions):,} ({accesses})"
+    return f"{round(cost.instructions):,} ({accesses}){fill}"
 
 
 def _verdict(row: Row, figures: Figures) -> tuple[str, str]:

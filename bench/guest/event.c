@@ -4,6 +4,9 @@
 
 #include "workload.h"
 
+/* No workload fills half of it, at which the kernel would wake a reader. */
+#define RING_BYTES	(16 << 20)
+
 /* In a sample, the header, IP, TID, TIME and PERIOD come before the stack. */
 #define STACK_OFFSET	(5 * sizeof(uint64_t))
 
@@ -24,9 +27,19 @@ struct perf_event_attr event_attr(uint64_t branch_sample_type, uint64_t period)
 	};
 }
 
-int event_open(struct perf_event_attr *attr)
+/* It is bound to the machine's one CPU, so that several tasks can share a ring. */
+int event_open(struct perf_event_attr *attr, pid_t pid)
 {
-	return must(syscall(SYS_perf_event_open, attr, 0, -1, -1, 0));
+	return must(syscall(SYS_perf_event_open, attr, pid, 0, -1, 0));
+}
+
+struct ring ring_open(int event)
+{
+	struct ring ring;
+
+	if (!ring_map(&ring, event, RING_BYTES, MAP_POPULATE))
+		err(1, "cannot map a ring");
+	return ring;
 }
 
 /* Tally the samples up to @head. A lost or throttled one would spoil the figures. */

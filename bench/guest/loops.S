@@ -49,15 +49,36 @@ function loop_syscall
 	b.ne	1b
 	ret
 
-/* A turn is x1 branches, and a yield. */
+	.macro	read_meter, instructions, reads, writes, isbs
+	mrs	\instructions, cntvct_el0
+	mrs	\reads, s3_3_c9_c15_0
+	mrs	\writes, s3_3_c9_c15_1
+	mrs	\isbs, s3_3_c9_c15_2
+	.endm
+
+/*
+ * A turn is x1 branches and a yield, in 8 * x1 + 20 instructions. It fills in
+ * the struct turn at x2, which moves on by x3 bytes. x4 points at a ring's head.
+ */
 function loop_yield
-	mov	x2, x0
+	mov	x5, x0
 	mov	x8, #__NR_sched_yield
-1:	mov	x3, x1
-2:	subs	x3, x3, #1
+1:	read_meter x9, x10, x11, x12
+	ldr	x13, [x4]
+	stp	x9, x10, [x2]
+	stp	x11, x12, [x2, #16]
+	mov	x6, x1
+2:	nops	6
+	subs	x6, x6, #1
 	b.ne	2b
+	ldr	x14, [x4]
+	stp	x13, x14, [x2, #64]
+	read_meter x9, x10, x11, x12
+	stp	x9, x10, [x2, #32]
+	stp	x11, x12, [x2, #48]
+	add	x2, x2, x3
 	svc	#0
-	subs	x2, x2, #1
+	subs	x5, x5, #1
 	b.ne	1b
 	ret
 

@@ -16,8 +16,8 @@ static const struct workload {
 	void (*measure)(char **args);
 } workloads[] = {
 	{ "sample",	"plain|mixed|syscall PERIOD TYPE...",	3, measure_sample },
-	{ "switch",	"BRANCHES [TYPE]",			1, measure_switch },
-	{ "threads",	"THREADS BRANCHES TYPE",		3, measure_threads },
+	{ "switch",	"THREADS BRANCHES SWITCHES [own|inherited|cpu period|frequency EVERY TYPE]",
+								3, measure_switch },
 	{ "tick",	"[TYPE]",				0, measure_tick },
 	{ "exit",	"kernel|vmm GUESTS idle|recording",	3, measure_exit },
 	{ "program",	"COMMAND...",				1, measure_program },

@@ -2,7 +2,6 @@
 /* The cost of a sample: what a loop takes with events, less what it takes alone. */
 #include "workload.h"
 
-#define RING_BYTES		(4 << 20)
 #define TURN_INSTRUCTIONS	64
 #define SAMPLES_PER_ROUND	24
 
@@ -26,14 +25,12 @@ static loop_fn *find_loop(const char *name)
 static struct ring open_events(char **types, uint64_t period)
 {
 	struct perf_event_attr attr = event_attr(number(types[0]), period);
-	int first = event_open(&attr);
-	struct ring ring;
+	int first = event_open(&attr, 0);
+	struct ring ring = ring_open(first);
 
-	if (!ring_map(&ring, first, RING_BYTES, MAP_POPULATE))
-		err(1, "cannot map a ring");
 	for (int i = 1; types[i]; i++) {
 		attr = event_attr(number(types[i]), period + i * PERIOD_STEP);
-		must(ioctl(event_open(&attr), PERF_EVENT_IOC_SET_OUTPUT, first));
+		must(ioctl(event_open(&attr, 0), PERF_EVENT_IOC_SET_OUTPUT, first));
 	}
 	return ring;
 }

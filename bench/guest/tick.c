@@ -54,7 +54,7 @@ void measure_tick(char **args)
 		struct perf_event_attr attr = event_attr(number(args[0]), FREQUENCY);
 
 		attr.freq = 1;
-		event_open(&attr);
+		event_open(&attr, 0);
 	}
 
 	make_ticks_alike();

@@ -38,19 +38,21 @@ struct tally {
 };
 
 struct perf_event_attr event_attr(uint64_t branch_sample_type, uint64_t period);
-int event_open(struct perf_event_attr *attr);
+int event_open(struct perf_event_attr *attr, pid_t pid);
+struct ring ring_open(int event);
 void ring_drain(struct ring *ring, uint64_t head, struct tally *tally);
 
 /* loops.S */
 void loop_plain(uint64_t turns);
 void loop_mixed(uint64_t turns);
 void loop_syscall(uint64_t turns);
-void loop_yield(uint64_t turns, uint64_t branches);
+struct turn;
+void loop_yield(uint64_t turns, uint64_t branches, struct turn *log, size_t stride,
+		const __u64 *head);
 
 /* The workloads. Each takes its own arguments, ended by NULL. */
 void measure_sample(char **args);
 void measure_switch(char **args);
-void measure_threads(char **args);
 void measure_tick(char **args);
 void measure_exit(char **args);
 void measure_program(char **args);
