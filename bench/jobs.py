@@ -15,7 +15,9 @@ SHARE = BUILD / "bench"
 PREPARE = """
 echo 10000000 >/proc/sys/kernel/perf_event_max_sample_rate
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
-cp workload /usr/bin/sqlite3 $(ldd /usr/bin/sqlite3 | grep -o '/[^ ]*') /tmp
+programs="/usr/bin/sqlite3 /usr/bin/redis-server /usr/bin/redis-benchmark"
+cp workload record redis $programs $(ldd $programs | grep -o '/[^ ]*[.]so[^ ]*' | sort -u) /tmp
+ip link set lo up
 cd /tmp
 touch sqliterc
 """

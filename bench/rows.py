@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What is measured, and the target of each figure."""
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 from jobs import Cost, Job, Outcome, Setup
@@ -16,6 +16,7 @@ TURN = 64
 LONG_PERIOD = 100 * TURN + 1
 NO_EVENTS = Setup(events=False)
 VALID_RECORDS = 8, 16, 32, 48, 64
+REQUESTS = 3000
 QUERY = ("CREATE TABLE t(a, b); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n "
          "WHERE i < 25000) INSERT INTO t SELECT i * 7919 % 40009, hex(i) FROM n; "
          "CREATE INDEX by_a ON t(a); DELETE FROM t WHERE a IN (SELECT a * 3 FROM t)")
@@ -143,13 +144,21 @@ def _sampled_often(branches: int, every: int, most: int) -> Row:
 
 
 def _threads(threads: int, target: Target | None) -> Row:
-    return _switch(f"threads-{threads}", f"As `switch-8`, {threads:,} threads, inherited event",
-                   target, 8, 10, "inherited", threads=threads)
+    row = _switch(f"threads-{threads}", f"As `switch-8`, {threads:,} threads, inherited event",
+                  target, 8, 10, "inherited", threads=threads)
+    # A thread can be sampled in two turns running, so no driver could fill these stacks.
+    return replace(row, fill=False)
 
 
-def _program(*options: str) -> Job:
-    return Job(("perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-o", "perf.data",
-                "-e", "cycles:u", *options, "--", *workload("program", *SQLITE).command))
+def _sqlite(*options: str) -> Job:
+    return Job(("./record", "-e", "cycles:u", *options, "--",
+                *workload("program", *SQLITE).command))
+
+
+def _redis(name: str, title: str, clients: int) -> Row:
+    command = "./redis", str(clients), str(REQUESTS)
+    return Row(name, f"Redis, {title}, per million instructions", Job((*command, "-j", "any,u")),
+               Job(command), Target("half", lambda peer: peer / 2), per_million=True, fill=True)
 
 
 def _unused(name: str, title: str, job: Job) -> Row:
@@ -191,10 +200,13 @@ ROWS = [
            loop="mixed"),
     Row("tick", "Tick in frequency mode", workload("tick", ANY_USER), workload("tick", PLAIN),
         AHEAD),
-    Row("sqlite", "SQLite under `perf record` at 4 kHz, per million instructions",
-        _program("-j", "any,u"), _program(), AHEAD, per_million=True),
+    Row("sqlite", "SQLite, per million instructions",
+        _sqlite("-j", "any,u"), _sqlite(), AHEAD, per_million=True),
+    _redis("redis-1", "one client", 1),
+    _redis("redis-50", "50 clients", 50),
     *(row for branches in (8, 64, 500) for row in _servers(branches)),
-    _switch("server-threads", "As `server-8`, inherited event", SERVER, 8, scope="inherited"),
+    _switch("server-threads", "As `server-8`, 10 threads, inherited event", SERVER, 8,
+            scope="inherited", threads=10),
     _switch("cpu-wide", "As `server-8`, CPU-wide event", None, 8, scope="cpu"),
     _sampled_often(8, 10, 502 + 200),
     _sampled_often(64, 3, 1016 + 200),

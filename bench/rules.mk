@@ -10,7 +10,10 @@ $(BUILD)/bench/plugin.so: bench/plugin.c bench/marks.h | qemu
 	@gcc -O2 -g -Wall -Werror -shared -fPIC -isystem $(BUILD)/qemu-src/include/qemu \
 		$$(pkgconf --cflags glib-2.0) -o $@ $<
 
+$(BUILD)/bench/record $(BUILD)/bench/redis: $(BUILD)/bench/%: bench/guest/%
+	@install -D $< $@
+
 .PHONY: bench bench-tools
-bench-tools: qemu rootfs $(BUILD)/bench/workload $(BUILD)/bench/plugin.so
+bench-tools: qemu rootfs $(addprefix $(BUILD)/bench/,workload record redis plugin.so)
 bench: bench-tools kernel kernel-unpatched kernel-mainline ## Measure costs beside mainline and unpatched 6.12 (ONLY=rows)
 	@$(PYTHON) bench/run.py $${ONLY:+"--row=$$ONLY"}
