@@ -2,13 +2,16 @@
 """Draws the cost of a sample against its valid records, as SVG."""
 import math
 
+from brbe.bases import BASE, MAINLINE
+
 from rows import VALID_RECORDS, valid
 from table import Figures
 
 WIDTH, HEIGHT = 720, 400
-LEFT, RIGHT, TOP, BOTTOM = 70, 590, 70, 345
+LEFT, RIGHT, TOP, BOTTOM = 70, 570, 70, 345
 STEP = 2000
-SERIES = {"mainline": ("Mainline", "#b4531a"), "ours": ("This series", "#1f5fa8")}
+SERIES = {"mainline": (f"Mainline {MAINLINE}", "#b4531a"),
+          "ours": (f"This series, {BASE}", "#1f5fa8")}
 
 
 def _text(x: float, y: float, text: str, anchor: str = "start", more: str = "") -> str:

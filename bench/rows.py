@@ -4,7 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import inf
 
+from brbe.bases import BASE, MAINLINE
+
 from jobs import Cost, Job, Outcome, Setup
+
+# The kernel without the series.
+UNPATCHED = "mainline" if BASE == MAINLINE else "unpatched"
 
 # branch_sample_type
 USER, KERNEL, ANY, ANY_CALL, ANY_RETURN, IND_CALL = 0x1, 0x2, 0x8, 0x10, 0x20, 0x40
@@ -162,7 +167,7 @@ def _redis(name: str, title: str, clients: int) -> Row:
 
 
 def _unused(name: str, title: str, job: Job) -> Row:
-    return Row(f"off-{name}", title, job, None, plus(10), "unpatched")
+    return Row(f"off-{name}", title, job, None, plus(10), UNPATCHED)
 
 
 def _exits(mode: str, label: str, recording_percent: int) -> list[Row]:
@@ -171,7 +176,7 @@ def _exits(mode: str, label: str, recording_percent: int) -> list[Row]:
     def row(name: str, title: str, to: str, guests: int, state: str, target: Target | None) -> Row:
         return Row(f"{mode}-{name}", f"{label} {title}",
                    workload("exit", to, guests, state, setup=setup), None, target,
-                   "unpatched", workload("exit", to, guests, "idle", setup=setup))
+                   UNPATCHED, workload("exit", to, guests, "idle", setup=setup))
 
     return [
         row("kernel-idle", "exit to the kernel, idle guest", "kernel", 1, "idle", percent(1)),
@@ -215,8 +220,8 @@ ROWS = [
     _unused("tick", "Tick, no event", workload("tick", setup=NO_EVENTS)),
     _unused("tick-event", "Tick, plain event in frequency mode", workload("tick", PLAIN)),
     _unused("switch", "Switch, no event", workload("switch", 2, 8, 4000, setup=NO_EVENTS)),
-    _unused("switch-event", "Switch, plain event",
-            workload("switch", 2, 8, 10000, "own", "period", 1000, PLAIN)),
+    _unused("switch-event", "Switch, plain event on one of the two threads",
+            workload("switch", 2, 8, 10000, "first", "period", 1000, PLAIN)),
     _unused("sample", "Plain sample", workload("sample", "plain", LONG_PERIOD, PLAIN)),
     *_exits("vhe", "VHE", 1),
     *_exits("nvhe", "nVHE", 3),

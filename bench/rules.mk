@@ -15,5 +15,6 @@ $(BUILD)/bench/record $(BUILD)/bench/redis: $(BUILD)/bench/%: bench/guest/%
 
 .PHONY: bench bench-tools
 bench-tools: qemu rootfs $(addprefix $(BUILD)/bench/,workload record redis plugin.so)
-bench: bench-tools kernel kernel-unpatched kernel-mainline ## Measure costs beside mainline and unpatched 6.12 (ONLY=rows)
+bench: $(if $(ON_MAINLINE),,kernel-unpatched)
+bench: bench-tools kernel kernel-mainline ## Measure costs beside mainline and the unpatched kernel (ONLY=rows)
 	@$(PYTHON) bench/run.py $${ONLY:+"--row=$$ONLY"}

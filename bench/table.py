@@ -7,8 +7,6 @@ from rows import Figure, Row
 # By the names of a row and of a kernel.
 Figures = Mapping[tuple[str, str], Figure]
 
-HEADING = "Row", "Cost of", "Ours", "Mainline", "Unpatched", "Target", "Holds"
-
 
 def _cell(figure: Figure | None) -> str:
     if not figure:
@@ -30,9 +28,10 @@ def _verdict(row: Row, figures: Figures) -> tuple[str, str]:
 
 
 def table(rows: Sequence[Row], figures: Figures) -> str:
-    lines = [HEADING, *(
+    kernels = dict.fromkeys(kernel for _, kernel in figures)
+    lines = [("Row", "Cost of", *map(str.title, kernels), "Target", "Holds"), *(
         (f"`{row.name}`", row.title,
-         *(_cell(figures.get((row.name, kernel))) for kernel in ("ours", "mainline", "unpatched")),
+         *(_cell(figures.get((row.name, kernel))) for kernel in kernels),
          *_verdict(row, figures)) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines)]
     lines.insert(1, tuple("-" * width for width in widths))

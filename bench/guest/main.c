@@ -2,6 +2,8 @@
 /*
  * Runs one workload in the emulated machine, and prints its cost as JSON.
  * A TYPE is a branch_sample_type; 0 is the same event without branch stacks.
+ * An EVENT is whose it is (first, own, inherited or cpu), period or frequency,
+ * the switches for each sample, and a TYPE.
  */
 #include <sched.h>
 #include <stdio.h>
@@ -16,8 +18,7 @@ static const struct workload {
 	void (*measure)(char **args);
 } workloads[] = {
 	{ "sample",	"plain|mixed|syscall PERIOD TYPE...",	3, measure_sample },
-	{ "switch",	"THREADS BRANCHES SWITCHES [own|inherited|cpu period|frequency EVERY TYPE]",
-								3, measure_switch },
+	{ "switch",	"THREADS BRANCHES SWITCHES [EVENT]",	3, measure_switch },
 	{ "tick",	"[TYPE]",				0, measure_tick },
 	{ "exit",	"kernel|vmm GUESTS idle|recording",	3, measure_exit },
 	{ "program",	"COMMAND...",				1, measure_program },

@@ -71,13 +71,13 @@ static void start_threads(void)
 /* Sample once in about @every switches. */
 static void trace(const char *scope, const char *mode, uint64_t every, uint64_t type)
 {
-	bool cpu_wide = !strcmp(scope, "cpu");
+	bool cpu_wide = !strcmp(scope, "cpu"), first_only = !strcmp(scope, "first");
 
 	/* The golden section spreads the samples evenly over a turn. */
-	attr = event_attr(type, (every + 0.382) * TURN_INSTRUCTIONS);
+	attr = event_attr(type, (every / (first_only ? threads : 1) + 0.382) * TURN_INSTRUCTIONS);
 	attr.inherit = !strcmp(scope, "inherited");
 	own_events = !strcmp(scope, "own");
-	if (!cpu_wide && !attr.inherit && !own_events)
+	if (!cpu_wide && !first_only && !attr.inherit && !own_events)
 		errx(2, "there is no scope called %s", scope);
 
 	if (!strcmp(mode, "frequency")) {
