@@ -26,6 +26,7 @@ static struct perf_branch_stack __percpu *brbe_stacks;
 
 static void brbe_event_destroy(struct perf_event *event)
 {
+	kfree(event->pmu_private);
 	static_branch_dec(&brbe_in_use);
 }
 
@@ -47,6 +48,9 @@ static int brbe_mark_in_use(struct perf_event *event)
 static int brbe_event_init(struct perf_event *event)
 {
 	int filter = brbe_attr_filter(&event->attr, is_kernel_in_hyp_mode());
+	struct brbe_forecast *forecast __free(kfree) = NULL;
+	bool has_history;
+	int ret;
 
 	if (filter < 0)
 		return filter;
@@ -54,34 +58,26 @@ static int brbe_event_init(struct perf_event *event)
 	event->hw.branch_reg.config = filter;
 
 	/* A context switch is a gap in any stack but the host's user space. */
-	if ((event->attach_state & PERF_ATTACH_TASK) &&
-	    (filter & (BRBE_LEVELS | BRBE_GUEST)) == BRBE_USER)
-		event->attach_state |= PERF_ATTACH_TASK_DATA;
+	has_history = (filter & (BRBE_LEVELS | BRBE_GUEST)) == BRBE_USER &&
+		      is_sampling_event(event) && armpmu_request_task_ctx(event);
 
 	/* An inherited event never outlives its parent. */
-	return event->parent ? 0 : brbe_mark_in_use(event);
-}
-
-static inline void brbe_collect_filters(struct branch_records *cpu)
-{
-	struct pmu_hw_events *cpuc = cpu->cpuc;
-	unsigned long counters = cpuc->branch_mask[0];
-
-	cpuc->branch_changed = false;
-	cpu->host_filter = 0;
-	cpu->guest_filter = 0;
-
-	for (; counters; counters &= counters - 1) {
-		u32 filter = brbe_event_filter(cpuc->events[__ffs(counters)]);
-
-		if (filter & BRBE_GUEST)
-			cpu->guest_filter |= filter;
-		else
-			cpu->host_filter |= filter;
+	if (event->parent) {
+		event->pmu_private = event->parent->pmu_private;
+		return 0;
 	}
 
-	if (cpu->host_filter & BRBE_KERNEL)
-		brbe_look_for_tracer(cpu);
+	if (has_history) {
+		forecast = brbe_forecast_alloc();
+		if (!forecast)
+			return -ENOMEM;
+	}
+
+	ret = brbe_mark_in_use(event);
+	if (!ret)
+		event->pmu_private = no_free_ptr(forecast);
+
+	return ret;
 }
 
 static void brbe_update(struct pmu_hw_events *cpuc)
@@ -96,29 +92,23 @@ static void brbe_update(struct pmu_hw_events *cpuc)
 	guard(brbe)();
 
 	brbe_notify_guest();
-	brbe_collect_filters(cpu);
-	brbe_buffer_follow(cpu);
-	if (cpuc->branch_active)
-		brbe_buffer_resume(cpuc);
+	brbe_buffer_update(cpu);
 }
 
 /* @pmu_ctx is the task's context if it has one, and otherwise the CPU's. */
 static void brbe_sched_task(struct perf_event_pmu_context *pmu_ctx,
 			    struct task_struct *task, bool sched_in)
 {
+	struct arm_pmu_task_ctx *task_ctx = armpmu_task_ctx(pmu_ctx, task);
 	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
 
 	if (!cpu->size)
 		return;
 
-	guard(brbe)();
-
-	if (sched_in) {
-		brbe_collect_filters(cpu);
-		brbe_buffer_switch_in(cpu, pmu_ctx->task_ctx_data, task);
-	} else {
-		brbe_buffer_switch_out(cpu, pmu_ctx->task_ctx_data, task);
-	}
+	if (sched_in)
+		brbe_buffer_switch_in(cpu, task_ctx, task);
+	else
+		brbe_buffer_switch_out(cpu, task_ctx, task);
 }
 
 /**
@@ -131,12 +121,12 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 		     struct perf_sample_data *data)
 {
 	struct branch_records *cpu = cpuc->branch_records;
-	struct arm_pmu_task_ctx *task_ctx = event->pmu_ctx->task_ctx_data;
+	struct arm_pmu_task_ctx *task_ctx = armpmu_task_ctx(event->pmu_ctx, current);
 	struct perf_branch_stack *stack = cpu->stack;
 	struct brbe_query query = {
 		.filter		= brbe_event_filter(event),
 		.max		= cpu->size,
-		.sample_type	= event->attr.branch_sample_type,
+		.sample_type	= event->attr.branch_sample_type | ARMPMU_BRANCH_IMPLIED,
 	};
 
 	stack->nr = 0;
@@ -147,6 +137,11 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 		brbe_buffer_read(cpu);
 		stack->nr = brbe_build_stack(stack->entries, &query, &cpu->copy,
 					     task_ctx ? &task_ctx->history : NULL);
+
+		/* A kernel thread's stack is empty whatever was saved. */
+		if (event->pmu_private && task_ctx && current->mm)
+			brbe_forecast_learn(event->pmu_private, &cpu->copy,
+					    &task_ctx->history, cpu->size);
 	}
 
 	perf_sample_save_brstack(data, event, stack, NULL);

@@ -13,7 +13,7 @@ static __always_inline void brbe_mark_gap(void)
 {
 	const struct branch_records *cpu = raw_cpu_ptr(brbe_cpus);
 
-	if (!(read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED))
+	if (!brbe_is_frozen())
 		brbe_add_seam(cpu, brbe_filter_user_part(cpu->filter), 0);
 }
 

@@ -47,7 +47,7 @@ static void brbe_set_state(struct branch_records *cpu, enum brbe_state state, u3
 {
 	raw_cpu_write(brbe_cpu_state, state);
 	cpu->filter = filter;
-	cpu->cpuc->branch_active = state != BRBE_STATE_OFF;
+	cpu->cpuc->branch_active = state != BRBE_STATE_OFF || cpu->guest_filter;
 }
 
 static bool brbe_records_host(const struct branch_records *cpu, u32 level)
@@ -92,13 +92,8 @@ static inline void brbe_start(const struct branch_records *cpu, bool frozen)
 	isb();
 }
 
-static bool brbe_is_frozen(void)
-{
-	return read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED;
-}
-
 /* Start a stopped buffer with none of its records. */
-static void brbe_start_empty(struct branch_records *cpu)
+static inline void brbe_start_empty(struct branch_records *cpu)
 {
 	brbe_invalidate();
 
@@ -150,17 +145,21 @@ static inline void brbe_read(struct branch_records *cpu)
 	cpu->copy.nr = brbe_read_banks(cpu->copy.records, cpu->size, brbfcr);
 }
 
-/* Go to OFF, and save in @task_ctx, if any, what can be joined to later. */
-static void brbe_turn_off(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx)
+/* Save what can be joined to later. The buffer must then be turned off. */
+static noinline void brbe_save(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx)
 {
-	if (task_ctx && cpu->injects && brbe_records_host(cpu, BRBE_USER)) {
-		brbe_read(cpu);
-		if (!cpu->copy.frozen) {
-			brbe_history_add(&task_ctx->history, &cpu->copy, cpu->filter);
-			cpu->history_filter = task_ctx->history.filter;
-		}
-	}
+	if (!cpu->injects || !brbe_records_host(cpu, BRBE_USER))
+		return;
 
+	brbe_read(cpu);
+	if (!cpu->copy.frozen) {
+		brbe_history_add(&task_ctx->history, &cpu->copy, cpu->filter);
+		cpu->history_filter = task_ctx->history.filter;
+	}
+}
+
+static inline void brbe_turn_off(struct branch_records *cpu)
+{
 	brbe_disable_host();
 	if (brbe_records_host(cpu, BRBE_KERNEL))
 		isb();
@@ -180,9 +179,11 @@ static void brbe_make_way_for_guest(struct branch_records *cpu)
 	int idx;
 
 	for_each_set_bit(idx, cpu->cpuc->branch_mask, ARMPMU_MAX_HWEVENTS)
-		task_ctx = cpu->cpuc->events[idx]->pmu_ctx->task_ctx_data ?: task_ctx;
+		task_ctx = armpmu_task_ctx(cpu->cpuc->events[idx]->pmu_ctx, current) ?: task_ctx;
 
-	brbe_turn_off(cpu, task_ctx);
+	if (task_ctx)
+		brbe_save(cpu, task_ctx);
+	brbe_turn_off(cpu);
 }
 
 /**
@@ -220,9 +221,10 @@ void brbe_buffer_follow(struct branch_records *cpu)
 	if (cpu->filter && state == BRBE_STATE_GUEST && brbe_state() != state)
 		brbe_make_way_for_guest(cpu);
 	else if (cpu->filter && brbe_state() != state)
-		brbe_turn_off(cpu, NULL);
+		brbe_turn_off(cpu);
 
 	if (state == BRBE_STATE_OFF) {
+		brbe_set_state(cpu, state, 0);
 		/* The task may now run in user space unrecorded. */
 		cpu->history_filter = 0;
 	} else if (!cpu->filter) {
@@ -234,13 +236,47 @@ void brbe_buffer_follow(struct branch_records *cpu)
 	}
 }
 
+static inline void brbe_collect_filters(struct branch_records *cpu)
+{
+	struct pmu_hw_events *cpuc = cpu->cpuc;
+	unsigned long counters = cpuc->branch_mask[0];
+	u32 host_filter = 0, guest_filter = 0;
+
+	for (; counters; counters &= counters - 1) {
+		u32 filter = brbe_event_filter(cpuc->events[__ffs(counters)]);
+
+		if (filter & BRBE_GUEST)
+			guest_filter |= filter;
+		else
+			host_filter |= filter;
+	}
+
+	cpuc->branch_changed = false;
+	cpu->host_filter = host_filter;
+	cpu->guest_filter = guest_filter;
+
+	if (host_filter & BRBE_KERNEL)
+		brbe_look_for_tracer(cpu);
+}
+
+/**
+ * brbe_buffer_update() - see struct arm_pmu_branch_ops
+ * @cpu: this CPU's buffer
+ */
+void brbe_buffer_update(struct branch_records *cpu)
+{
+	brbe_collect_filters(cpu);
+	brbe_buffer_follow(cpu);
+	brbe_buffer_resume(cpu->cpuc);
+}
+
 static unsigned long brbe_switches(const struct task_struct *task)
 {
 	return task->nvcsw + task->nivcsw;
 }
 
 /**
- * brbe_buffer_switch_out() - save a task's records, and turn the buffer off
+ * brbe_buffer_switch_out() - save a task's records if need be, and turn the buffer off
  * @cpu: this CPU's buffer
  * @task_ctx: the task's context, or NULL
  * @task: the task
@@ -248,14 +284,27 @@ static unsigned long brbe_switches(const struct task_struct *task)
 void brbe_buffer_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
 			    const struct task_struct *task)
 {
-	if (cpu->filter)
-		brbe_turn_off(cpu, task_ctx);
+	enum brbe_need need;
 
-	if (task_ctx && cpu->history_filter) {
-		task_ctx->task = task;
-		task_ctx->switches = brbe_switches(task);
+	guard(brbe)();
+
+	need = task_ctx ? brbe_forecast_need(cpu->cpuc) : BRBE_NEED_NONE;
+	if (need != BRBE_NEED_NONE) {
+		brbe_save(cpu, task_ctx);
+		if (cpu->history_filter) {
+			task_ctx->task = task;
+			task_ctx->switches = brbe_switches(task);
+		}
+		if (need == BRBE_NEED_MARGIN)
+			task_ctx->history.timely = 0;
 	}
+
+	/* Nothing is wanted until a task is switched in, whichever events go. */
+	cpu->host_filter = 0;
+	cpu->guest_filter = 0;
 	cpu->history_filter = 0;
+	if (cpu->filter)
+		brbe_turn_off(cpu);
 }
 
 /**
@@ -266,18 +315,29 @@ void brbe_buffer_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx 
  *
  * The buffer may have been started since the last task was switched out. It
  * starts empty for each task: no stack holds two tasks' addresses.
+ * No guest is loaded yet.
  */
 void brbe_buffer_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
 			   const struct task_struct *task)
 {
-	if (cpu->filter)
-		brbe_turn_off(cpu, NULL);
+	guard(brbe)();
+
+	if (unlikely(cpu->filter))
+		brbe_turn_off(cpu);
+
+	brbe_collect_filters(cpu);
+	if (unlikely(!cpu->host_filter)) {
+		brbe_set_state(cpu, BRBE_STATE_OFF, 0);
+		return;
+	}
 
 	/* The task may have run where there was no call to here. */
-	if (task_ctx && task_ctx->task == task && task_ctx->switches == brbe_switches(task))
+	if (task_ctx && task_ctx->switches == brbe_switches(task) && task_ctx->task == task)
 		cpu->history_filter = task_ctx->history.filter;
 
-	brbe_buffer_follow(cpu);
+	brbe_set_state(cpu, BRBE_STATE_HOST, cpu->host_filter);
+	brbe_start_empty(cpu);
+	cpu->cpuc->branch_ready = true;
 }
 
 /**

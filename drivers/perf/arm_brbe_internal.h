@@ -119,12 +119,15 @@ struct brbe_copy {
  *	zero if there is no history
  * @head: the index of the newest record
  * @nr: the number of valid records
+ * @timely: how many of them were saved since the last time that was for
+ *	BRBE_NEED_MARGIN
  * @ring: the records, which get older from @head up and wrap around
  */
 struct brbe_history {
 	u32 filter;
 	u16 head;
 	u16 nr;
+	u16 timely;
 	struct brbe_record ring[BRBE_MAX_RECORDS];
 };
 
@@ -141,12 +144,47 @@ struct brbe_query {
 };
 
 int brbe_attr_filter(const struct perf_event_attr *attr, bool kernel_is_hyp);
+bool brbe_follows_history(const struct brbe_copy *copy);
 void brbe_history_add(struct brbe_history *history, const struct brbe_copy *copy,
 		      u32 filter);
 unsigned int brbe_build_stack(struct perf_branch_entry *entries,
 			      const struct brbe_query *query,
 			      const struct brbe_copy *copy,
 			      const struct brbe_history *history);
+
+/* arm_brbe_forecast.c: whether a sample will need a task's records */
+
+/**
+ * struct brbe_forecast - what an event, with those inherited from it, has learned
+ * @reach: records are saved while less than this is left of the period, in
+ *	units of which a period has BRBE_REACH_PERIOD
+ * @patience: each sample that had records to spare shortens @reach by one part
+ *	in two to this power
+ */
+struct brbe_forecast {
+	u32 reach;
+	u32 patience;
+};
+
+#define BRBE_REACH_SHIFT	16
+#define BRBE_REACH_PERIOD	(1U << BRBE_REACH_SHIFT)
+
+/**
+ * enum brbe_need - how a task's records stand to the next sample
+ * @BRBE_NEED_NONE: it is out of reach
+ * @BRBE_NEED_MARGIN: it is within reach, but should not need them
+ * @BRBE_NEED_LIKELY: it may well need them
+ */
+enum brbe_need {
+	BRBE_NEED_NONE,
+	BRBE_NEED_MARGIN,
+	BRBE_NEED_LIKELY,
+};
+
+struct brbe_forecast *brbe_forecast_alloc(void);
+enum brbe_need brbe_forecast_need(const struct pmu_hw_events *cpuc);
+void brbe_forecast_learn(struct brbe_forecast *forecast, const struct brbe_copy *copy,
+			 const struct brbe_history *history, unsigned int size);
 
 /* arm_brbe_buffer.c: the state machine */
 
@@ -168,7 +206,7 @@ unsigned int brbe_build_stack(struct perf_branch_entry *entries,
  * @snapshot_busy: a BPF snapshot, which may itself hit a probe, is being taken
  * @snapshot: that snapshot's own copy, as it may interrupt the driver
  *
- * Once the CPU is probed, only the state machine writes @filter to @copy.
+ * Once the CPU is probed, only the state machine writes @host_filter to @copy.
  */
 struct branch_records {
 	unsigned int size;
@@ -229,6 +267,7 @@ DEFINE_LOCK_GUARD_0(brbe, _T->daif = brbe_mask_nmi(),
 
 void brbe_buffer_reset(struct branch_records *cpu);
 void brbe_buffer_follow(struct branch_records *cpu);
+void brbe_buffer_update(struct branch_records *cpu);
 void brbe_buffer_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
 			    const struct task_struct *task);
 void brbe_buffer_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
@@ -249,6 +288,11 @@ static __always_inline void brbe_add_seam(const struct branch_records *cpu,
 		brbe_inject(&seam);
 	else
 		brbe_invalidate();
+}
+
+static __always_inline bool brbe_is_frozen(void)
+{
+	return read_sysreg_s(SYS_BRBFCR_EL1) & BRBFCR_EL1_PAUSED;
 }
 
 /* Without the ISB, the flags could be read from before a freeze that was seen. */

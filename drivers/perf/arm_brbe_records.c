@@ -89,7 +89,13 @@ static bool brbe_seam_covers(const struct brbe_record *seam, u32 wanted)
 				  wanted);
 }
 
-static bool brbe_follows_history(const struct brbe_copy *copy)
+/**
+ * brbe_follows_history() - find whether a task's history comes just before @copy
+ * @copy: the buffer
+ *
+ * Return: true if its oldest record is the history's seam.
+ */
+bool brbe_follows_history(const struct brbe_copy *copy)
 {
 	const struct brbe_record *oldest;
 
@@ -128,6 +134,7 @@ void brbe_history_add(struct brbe_history *history, const struct brbe_copy *copy
 	history->filter = filter;
 	history->head = head;
 	history->nr = min(nr + kept, BRBE_MAX_RECORDS);
+	history->timely = min_t(u16, nr + history->timely, history->nr);
 
 	first = min(nr, BRBE_MAX_RECORDS - head);
 	memcpy(&history->ring[head], records, first * sizeof(*records));
@@ -195,17 +202,16 @@ static u32 brbe_target_level(u64 info)
 /* Larger than any sum of known counts, and it cannot overflow when summed. */
 #define BRBE_CYCLES_UNKNOWN	BIT_ULL(32)
 
-/* The count and its CCU flag, as one number. Up to 511 it is its own value. */
-#define BRBE_COUNT	(BRBINFx_EL1_CCU | BRBINFx_EL1_CC_EXP | BRBINFx_EL1_CC_MANT)
-#define BRBE_COUNT_EXACT_MAX	511
+/* A count of up to 511 is its own value, and has none of the other bits. */
+#define BRBE_COUNT_EXACT	GENMASK_ULL(BRBINFx_EL1_CC_EXP_SHIFT, BRBINFx_EL1_CC_MANT_SHIFT)
+#define BRBE_COUNT_INEXACT	((BRBINFx_EL1_CCU | BRBINFx_EL1_CC_EXP) & ~BRBE_COUNT_EXACT)
 
 static inline u64 brbe_cycles(u64 info)
 {
-	u64 count = FIELD_GET(BRBE_COUNT, info);
 	u64 exponent;
 
-	if (likely(count <= BRBE_COUNT_EXACT_MAX))
-		return count;
+	if (likely(!(info & BRBE_COUNT_INEXACT)))
+		return FIELD_GET(BRBE_COUNT_EXACT, info);
 	if (info & BRBINFx_EL1_CCU)
 		return BRBE_CYCLES_UNKNOWN;
 
@@ -263,16 +269,13 @@ static inline u64 brbe_cycles_field(u64 cycles)
 /* TYPE, EL and MPRED are neighbours, and say all about a record but its time. */
 #define BRBE_KIND	(BRBINFx_EL1_TYPE | BRBINFx_EL1_EL | BRBINFx_EL1_MPRED)
 
-/**
- * struct brbe_kind - what the records of one kind have in common
- * @filter: the least filter that wants them, if they are branch instructions.
- *	For other records, one that no event has.
- * @fields: their entries' fields, but for the cycles
+/*
+ * For each kind, its entries' fields but for the cycles. The reserved field,
+ * which no event wants, holds the least filter that wants such a record if it is
+ * a branch instruction, and otherwise one that no event has. With that in the
+ * same word a record takes one load less, which is 3% of a sample.
  */
-static struct brbe_kind {
-	u64 filter;
-	u64 fields;
-} brbe_kinds[(BRBE_KIND >> BRBINFx_EL1_MPRED_SHIFT) + 1] __ro_after_init;
+static u64 brbe_kinds[(BRBE_KIND >> BRBINFx_EL1_MPRED_SHIFT) + 1] __ro_after_init;
 
 static int __init brbe_init_kinds(void)
 {
@@ -288,32 +291,31 @@ static int __init brbe_init_kinds(void)
 			.new_type	= type->new_type,
 			.priv		= level == BRBE_USER ? PERF_BR_PRIV_USER :
 							       PERF_BR_PRIV_KERNEL,
+			.reserved	= (type->class & BRBE_BRANCHES) && level ?
+					  type->class | level : U16_MAX,
 		} };
 
-		brbe_kinds[i].fields = entry.fields;
-		brbe_kinds[i].filter = (type->class & BRBE_BRANCHES) && level ?
-				       type->class | level : U32_MAX;
+		brbe_kinds[i] = entry.fields;
 	}
 
 	return 0;
 }
 core_initcall(brbe_init_kinds);
 
-static const struct brbe_kind *brbe_kind(u64 info)
+static u64 brbe_kind(u64 info)
 {
-	return &brbe_kinds[FIELD_GET(BRBE_KIND, info)];
+	return brbe_kinds[FIELD_GET(BRBE_KIND, info)];
 }
 
 static bool brbe_is_wanted_branch(u64 info, u32 filter)
 {
-	return brbe_filter_covers(filter, brbe_kind(info)->filter);
+	return !(brbe_kind(info) & BRBE_FIELD(reserved, (u16)~filter));
 }
 
 static inline void brbe_decode(union brbe_entry *entry, const struct brbe_record *record,
 			       u64 wanted)
 {
-	u64 fields = brbe_kind(record->info)->fields |
-		     brbe_cycles_field(brbe_cycles(record->info));
+	u64 fields = brbe_kind(record->info) | brbe_cycles_field(brbe_cycles(record->info));
 
 	*entry = (union brbe_entry) {
 		.from	= record->source,
@@ -332,7 +334,7 @@ static inline void brbe_decode(union brbe_entry *entry, const struct brbe_record
  * @cycles: the time between the last entry and the record to be read next
  */
 struct brbe_builder {
-	u32 filter;
+	u64 filter;
 	u64 fields;
 	union brbe_entry *first;
 	union brbe_entry *next;
@@ -380,23 +382,27 @@ static void brbe_add_transition(struct brbe_builder *b,
 
 /*
  * Add @record, a wanted branch instruction, and as many more as follow it and
- * fit. Most of a sample's time goes here. Return the last that was added.
+ * fit. Most of a sample's time goes here. Return how many were added.
  */
-static const struct brbe_record *brbe_add_branches(struct brbe_builder *b,
-						   const struct brbe_record *record,
-						   const struct brbe_record *end)
+static unsigned int brbe_add_branches(struct brbe_builder *b,
+				      const struct brbe_record *record,
+				      const struct brbe_record *end)
 {
-	union brbe_entry *entry = b->next;
+	union brbe_entry *first = b->next, *entry = first;
 	union brbe_entry *stop = entry + min(end - record, b->end - entry);
 	u64 fields = b->fields;
 	u32 filter = b->filter;
 
 	do {
-		brbe_decode(entry++, record++, fields);
-	} while (entry != stop && brbe_is_wanted_branch(record->info, filter));
+		struct brbe_record next = *record++;
+
+		if (!brbe_is_wanted_branch(next.info, filter))
+			break;
+		brbe_decode(entry, &next, fields);
+	} while (++entry != stop);
 
 	b->next = entry;
-	return record - 1;
+	return entry - first;
 }
 
 /* Add the next @nr records. Return false if the stack ends among them. */
@@ -424,7 +430,7 @@ static bool brbe_add_records(struct brbe_builder *b,
 			return false;
 
 		if (is_branch)
-			record = brbe_add_branches(b, record, end);
+			record += brbe_add_branches(b, record, end) - 1;
 		else
 			brbe_add_transition(b, record, ends);
 
@@ -459,6 +465,7 @@ unsigned int brbe_build_stack(struct perf_branch_entry *entries,
 		.first		= first,
 		.next		= first,
 		.end		= first + query->max,
+		.cycles		= 0,
 	};
 
 	if (brbe_add_records(&b, copy->records, copy->nr) &&

@@ -400,6 +400,45 @@ static void history_agrees_with_a_plain_list(struct kunit *test)
 	}
 }
 
+/* Learn from a sample of 8 new records, which follow @nr older ones. */
+static u32 learn(struct fixture *f, struct brbe_forecast *forecast, u16 nr, u16 timely)
+{
+	f->copy.nr = 8;
+	f->copy.records[7] = brbe_seam(BRBE_BRANCHES | BRBE_USER, BRBE_SEAM_HISTORY);
+	f->history.nr = nr;
+	f->history.timely = timely;
+	brbe_forecast_learn(forecast, &f->copy, &f->history, BRBE_MAX_RECORDS);
+
+	return forecast->reach;
+}
+
+static void forecast_follows_the_samples(struct kunit *test)
+{
+	struct brbe_forecast forecast = { .reach = BRBE_REACH_PERIOD, .patience = 1 };
+	struct fixture *f = test->priv;
+	int samples;
+
+	/* If everything was being saved, a short stack has another cause. */
+	KUNIT_EXPECT_EQ(test, learn(f, &forecast, 55, 55), BRBE_REACH_PERIOD);
+
+	KUNIT_EXPECT_EQ(test, learn(f, &forecast, 56, 56), BRBE_REACH_PERIOD / 2);
+	KUNIT_EXPECT_EQ(test, learn(f, &forecast, 56, 56), BRBE_REACH_PERIOD / 4);
+
+	/* One that needed the margin undoes a step, and makes the next smaller. */
+	KUNIT_EXPECT_EQ(test, learn(f, &forecast, 56, 55), BRBE_REACH_PERIOD / 2);
+	KUNIT_EXPECT_EQ(test, learn(f, &forecast, 56, 56), BRBE_REACH_PERIOD * 3 / 8);
+
+	learn(f, &forecast, 55, 55);
+	for (samples = 0; samples < 1000 && forecast.reach >= BRBE_REACH_PERIOD; samples++)
+		learn(f, &forecast, 64, 64);
+	KUNIT_EXPECT_EQ(test, samples, 133);
+
+	for (samples = 0; samples < 1000; samples++)
+		learn(f, &forecast, 64, 64);
+	KUNIT_EXPECT_LE(test, forecast.reach, BRBE_REACH_PERIOD / 64);
+	KUNIT_EXPECT_GT(test, forecast.reach, BRBE_REACH_PERIOD / 66);
+}
+
 static struct kunit_case brbe_test_cases[] = {
 	KUNIT_CASE(filter_gives_register_values),
 	KUNIT_CASE(filter_refuses_what_cannot_be_done),
@@ -411,6 +450,7 @@ static struct kunit_case brbe_test_cases[] = {
 	KUNIT_CASE(seam_stops_only_wider_events),
 	KUNIT_CASE(seam_is_told_from_a_trap),
 	KUNIT_CASE(history_agrees_with_a_plain_list),
+	KUNIT_CASE(forecast_follows_the_samples),
 	{ }
 };
 

@@ -218,18 +218,17 @@ void kvm_brbe_activate(struct kvm_vcpu *vcpu)
 	write_sysreg_s(brbe->brbfcr, SYS_BRBFCR_EL1);
 	freeze_if_due(vcpu);
 
-	if (has_vhe()) {
+	if (has_vhe())
 		write_sysreg_s(brbe->brbcr, SYS_BRBCR_EL12);
-		__kvm_brbe_untrap(brbe);
-	} else {
+	else
 		brbe->nvhe_brbcr = brbe->brbcr;
-		brbe->nvhe_untrap = true;
-	}
+
+	kvm_vcpu_update_brbe_traps(vcpu);
 }
 
 /**
  * kvm_brbe_return() - save the guest's state and return the buffer
- * @vcpu: the vCPU that has it. Under VHE its accesses do not yet trap again.
+ * @vcpu: the vCPU that has it. Its accesses do not yet trap again.
  */
 void kvm_brbe_return(struct kvm_vcpu *vcpu)
 {
@@ -240,7 +239,6 @@ void kvm_brbe_return(struct kvm_vcpu *vcpu)
 	settle_freeze(vcpu);
 	save_records(brbe);
 	brbe->saved_on_cpu = smp_processor_id();
-	brbe->nvhe_untrap = false;
 	brbe_return(brbe);
 }
 
@@ -257,12 +255,7 @@ static void make_way_for_perf(struct kvm_vcpu *vcpu)
 		return;
 
 	kvm_brbe_return(vcpu);
-
-	if (has_vhe()) {
-		sysreg_clear_set_s(SYS_HDFGRTR_EL2, HDFGRTR_EL2_nBRBE, 0);
-		sysreg_clear_set_s(SYS_HDFGWTR_EL2, HDFGWTR_EL2_nBRBE, 0);
-		sysreg_clear_set_s(SYS_HFGITR_EL2, HFGITR_EL2_nBRBE, 0);
-	}
+	kvm_vcpu_update_brbe_traps(vcpu);
 }
 
 /**

@@ -6,7 +6,6 @@
 #define __ARM64_KVM_BRBE_H__
 
 #include <asm/brbe.h>
-#include <asm/kvm_arm.h>
 
 struct kvm_vcpu;
 
@@ -14,7 +13,6 @@ struct kvm_vcpu;
  * struct kvm_brbe - what a vCPU has to do with the branch record buffer
  * @nvhe_brbcr: without VHE, the BRBCR_EL1 that the guest is entered with; zero
  *	if the host's will do
- * @nvhe_untrap: without VHE, the guest is entered with access to the buffer
  * @saved_on_cpu: the CPU from which the records and @inj were saved, or -1 if
  *	they have been changed since
  * @pc_when_borrowed: where the guest was when it last borrowed the buffer
@@ -28,7 +26,6 @@ struct kvm_vcpu;
  */
 struct kvm_brbe {
 	u64 nvhe_brbcr;
-	bool nvhe_untrap;
 	int saved_on_cpu;
 	u64 pc_when_borrowed;
 	u64 brbcr;
@@ -51,15 +48,6 @@ static __always_inline bool kvm_brbe_can_freeze(const struct kvm_brbe *brbe)
 {
 	return (brbe->brbcr & BRBCR_ELx_FZP) && (brbe->brbcr & BRBCR_ELx_ENABLES) &&
 	       !(brbe->brbfcr & BRBFCR_EL1_PAUSED);
-}
-
-/* The traps are set again, for any guest, each time they are activated. */
-static __always_inline void __kvm_brbe_untrap(const struct kvm_brbe *brbe)
-{
-	sysreg_clear_set_s(SYS_HDFGRTR_EL2, 0, HDFGRTR_EL2_nBRBE);
-	sysreg_clear_set_s(SYS_HDFGWTR_EL2, HDFGWTR_EL2_nBRBDATA,
-			   kvm_brbe_can_freeze(brbe) ? 0 : HDFGWTR_EL2_nBRBDATA);
-	sysreg_clear_set_s(SYS_HFGITR_EL2, 0, HFGITR_EL2_nBRBE);
 }
 
 #ifdef CONFIG_KVM_ARM_BRBE
