@@ -68,9 +68,10 @@ static int brbe_event_init(struct perf_event *event)
 	}
 
 	if (has_history) {
-		forecast = brbe_forecast_alloc();
+		forecast = kmalloc(sizeof(*forecast), GFP_KERNEL);
 		if (!forecast)
 			return -ENOMEM;
+		brbe_forecast_reset(forecast);
 	}
 
 	ret = brbe_mark_in_use(event);
@@ -95,20 +96,16 @@ static void brbe_update(struct pmu_hw_events *cpuc)
 	brbe_buffer_update(cpu);
 }
 
-/* @pmu_ctx is the task's context if it has one, and otherwise the CPU's. */
-static void brbe_sched_task(struct perf_event_pmu_context *pmu_ctx,
-			    struct task_struct *task, bool sched_in)
+static void brbe_learn(struct branch_records *cpu, struct perf_event *event,
+		       const struct brbe_history *history, u64 period)
 {
-	struct arm_pmu_task_ctx *task_ctx = armpmu_task_ctx(pmu_ctx, task);
-	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
+	u64 next_period = event->hw.last_period;
 
-	if (!cpu->size)
-		return;
-
-	if (sched_in)
-		brbe_buffer_switch_in(cpu, task_ctx, task);
+	/* While perf looks for a frequency, the period goes up by orders of magnitude. */
+	if (unlikely(next_period / 2 > period))
+		brbe_forecast_reset(event->pmu_private);
 	else
-		brbe_buffer_switch_out(cpu, task_ctx, task);
+		brbe_forecast_learn(event->pmu_private, &cpu->copy, history, cpu->size);
 }
 
 /**
@@ -140,8 +137,7 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 
 		/* A kernel thread's stack is empty whatever was saved. */
 		if (event->pmu_private && task_ctx && current->mm)
-			brbe_forecast_learn(event->pmu_private, &cpu->copy,
-					    &task_ctx->history, cpu->size);
+			brbe_learn(cpu, event, &task_ctx->history, data->period);
 	}
 
 	perf_sample_save_brstack(data, event, stack, NULL);
@@ -294,7 +290,7 @@ void brbe_probe(struct arm_pmu *pmu)
 		return;
 
 	pmu->branch_ops = &brbe_branch_ops;
-	pmu->pmu.sched_task = brbe_sched_task;
+	pmu->pmu.sched_task = brbe_buffer_sched_task;
 }
 
 static int __init brbe_init(void)

@@ -275,20 +275,48 @@ static unsigned long brbe_switches(const struct task_struct *task)
 	return task->nvcsw + task->nivcsw;
 }
 
-/**
- * brbe_buffer_switch_out() - save a task's records if need be, and turn the buffer off
- * @cpu: this CPU's buffer
- * @task_ctx: the task's context, or NULL
- * @task: the task
- */
-void brbe_buffer_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
-			    const struct task_struct *task)
+/* The PMU driver's own way to a counter adds 7% to a context switch. */
+static u32 brbe_low_count(struct perf_event *event)
 {
-	enum brbe_need need;
+	int idx = event->hw.idx;
 
-	guard(brbe)();
+	if (unlikely(idx >= ARMV8_PMU_MAX_GENERAL_COUNTERS || (event->hw.flags & ARMPMU_EVT_64BIT)))
+		return to_arm_pmu(event->pmu)->read_counter(event);
 
-	need = task_ctx ? brbe_forecast_need(cpu->cpuc) : BRBE_NEED_NONE;
+	return read_pmevcntrn(idx);
+}
+
+/* period_left is as of the last time that the counter was set or read. */
+static s64 brbe_period_left(struct perf_event *event)
+{
+	u32 counted = brbe_low_count(event) - local64_read(&event->hw.prev_count);
+
+	return local64_read(&event->hw.period_left) - counted;
+}
+
+/* The greatest need that any event has of the running task's records */
+static enum brbe_need brbe_need(const struct pmu_hw_events *cpuc)
+{
+	unsigned long counters = cpuc->branch_mask[0];
+	enum brbe_need need = BRBE_NEED_NONE;
+
+	for (; counters; counters &= counters - 1) {
+		struct perf_event *event = cpuc->events[__ffs(counters)];
+
+		if (event->pmu_private)
+			need = max(need, brbe_forecast_need(event->pmu_private,
+							    event->hw.last_period,
+							    brbe_period_left(event)));
+	}
+
+	return need;
+}
+
+static inline void brbe_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
+				   const struct task_struct *task)
+{
+	enum brbe_need need = task_ctx ? brbe_need(cpu->cpuc) : BRBE_NEED_NONE;
+
 	if (need != BRBE_NEED_NONE) {
 		brbe_save(cpu, task_ctx);
 		if (cpu->history_filter) {
@@ -307,21 +335,14 @@ void brbe_buffer_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx 
 		brbe_turn_off(cpu);
 }
 
-/**
- * brbe_buffer_switch_in() - start the buffer for a task, after its history
- * @cpu: this CPU's buffer
- * @task_ctx: the task's context, or NULL
- * @task: the task
- *
+/*
  * The buffer may have been started since the last task was switched out. It
  * starts empty for each task: no stack holds two tasks' addresses.
  * No guest is loaded yet.
  */
-void brbe_buffer_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
-			   const struct task_struct *task)
+static inline void brbe_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
+				  const struct task_struct *task)
 {
-	guard(brbe)();
-
 	if (unlikely(cpu->filter))
 		brbe_turn_off(cpu);
 
@@ -338,6 +359,29 @@ void brbe_buffer_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *
 	brbe_set_state(cpu, BRBE_STATE_HOST, cpu->host_filter);
 	brbe_start_empty(cpu);
 	cpu->cpuc->branch_ready = true;
+}
+
+/**
+ * brbe_buffer_sched_task() - take the buffer from a task, or give it to one
+ * @pmu_ctx: the task's perf context if it has one, and otherwise the CPU's
+ * @task: the task
+ * @sched_in: it is being switched in
+ */
+void brbe_buffer_sched_task(struct perf_event_pmu_context *pmu_ctx, struct task_struct *task,
+			    bool sched_in)
+{
+	struct arm_pmu_task_ctx *task_ctx = armpmu_task_ctx(pmu_ctx, task);
+	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
+
+	if (!cpu->size)
+		return;
+
+	guard(brbe)();
+
+	if (sched_in)
+		brbe_switch_in(cpu, task_ctx, task);
+	else
+		brbe_switch_out(cpu, task_ctx, task);
 }
 
 /**

@@ -14,91 +14,28 @@
  * corrected before a stack is short.
  */
 
-#include <linux/math64.h>
-#include <linux/slab.h>
-
 #include "arm_brbe_internal.h"
 
-#define BRBE_MARGIN		4
 #define BRBE_MAX_PATIENCE	6
 
 /* To save less often than this would gain next to nothing. */
-#define BRBE_MIN_REACH		(BRBE_REACH_PERIOD / 64)
+#define BRBE_MIN_REACH		(BRBE_REACH_PERIOD / 128)
 
 /*
- * The reach after a short stack. It takes 132 samples to come down to a period,
- * and until then all is saved. Whatever the tasks do, that keeps the stacks that
- * are lost to a wrong forecast under one in a hundred.
+ * A short stack multiplies the reach by this, and it takes 133 full ones to undo
+ * that. No stack is lost while the reach is a period or more. So whatever the
+ * tasks do, fewer than one in a hundred are lost in the long run.
  */
-#define BRBE_MAX_REACH		(BRBE_REACH_PERIOD * 8)
+#define BRBE_SETBACK		8
 
 /**
- * brbe_forecast_alloc() - make a forecast that saves all until it has seen samples
- *
- * Return: the forecast, which is to be freed with kfree(), or NULL.
+ * brbe_forecast_reset() - save everything, until samples show that less will do
+ * @forecast: an event's forecast
  */
-struct brbe_forecast *brbe_forecast_alloc(void)
+void brbe_forecast_reset(struct brbe_forecast *forecast)
 {
-	struct brbe_forecast *forecast = kmalloc(sizeof(*forecast), GFP_KERNEL);
-
-	if (forecast) {
-		forecast->reach = 2 * BRBE_REACH_PERIOD;
-		forecast->patience = 1;
-	}
-
-	return forecast;
-}
-
-/* The PMU driver's own way to a counter adds 7% to a context switch. */
-static u32 brbe_low_count(struct perf_event *event)
-{
-	int idx = event->hw.idx;
-
-	if (unlikely(idx >= ARMV8_PMU_MAX_GENERAL_COUNTERS || (event->hw.flags & ARMPMU_EVT_64BIT)))
-		return to_arm_pmu(event->pmu)->read_counter(event);
-
-	return read_pmevcntrn(idx);
-}
-
-/* period_left is as of the last time that the counter was set or read. */
-static s64 brbe_period_left(struct perf_event *event)
-{
-	u32 counted = brbe_low_count(event) - local64_read(&event->hw.prev_count);
-
-	return local64_read(&event->hw.period_left) - counted;
-}
-
-/**
- * brbe_forecast_need() - find whether the running task's records are worth saving
- * @cpuc: this CPU's events
- *
- * Return: the greatest need of any of them.
- */
-enum brbe_need brbe_forecast_need(const struct pmu_hw_events *cpuc)
-{
-	unsigned long counters = cpuc->branch_mask[0];
-	enum brbe_need need = BRBE_NEED_NONE;
-
-	for (; counters; counters &= counters - 1) {
-		struct perf_event *event = cpuc->events[__ffs(counters)];
-		const struct brbe_forecast *forecast = event->pmu_private;
-		s64 left, reach;
-
-		if (!forecast)
-			continue;
-
-		left = brbe_period_left(event);
-		reach = mul_u64_u32_shr(event->hw.last_period, READ_ONCE(forecast->reach),
-					BRBE_REACH_SHIFT);
-		if (left > reach)
-			continue;
-		if (left <= reach / BRBE_MARGIN)
-			return BRBE_NEED_LIKELY;
-
-		need = BRBE_NEED_MARGIN;
-	}
-
-	return need;
+	WRITE_ONCE(forecast->reach, 2 * BRBE_REACH_PERIOD);
+	WRITE_ONCE(forecast->patience, 1);
 }
 
 /**
@@ -112,6 +49,7 @@ void brbe_forecast_learn(struct brbe_forecast *forecast, const struct brbe_copy 
 			 const struct brbe_history *history, unsigned int size)
 {
 	unsigned int found = copy->nr, timely = copy->nr;
+	u32 patience = READ_ONCE(forecast->patience);
 	u32 reach = READ_ONCE(forecast->reach);
 
 	if (found < size && brbe_follows_history(copy)) {
@@ -119,16 +57,18 @@ void brbe_forecast_learn(struct brbe_forecast *forecast, const struct brbe_copy 
 		timely += history->timely;
 	}
 
-	if (timely >= size) {
-		if (reach <= BRBE_MIN_REACH)
-			return;
-		WRITE_ONCE(forecast->reach, reach - (reach >> READ_ONCE(forecast->patience)));
-	} else if (found >= size) {
-		WRITE_ONCE(forecast->reach, min(2 * reach, BRBE_MAX_REACH));
-		WRITE_ONCE(forecast->patience,
-			   min(READ_ONCE(forecast->patience) + 1, BRBE_MAX_PATIENCE));
-	} else if (reach < BRBE_REACH_PERIOD) {
-		WRITE_ONCE(forecast->reach, BRBE_MAX_REACH);
-		WRITE_ONCE(forecast->patience, BRBE_MAX_PATIENCE);
+	if (timely >= size && reach > BRBE_MIN_REACH) {
+		reach -= reach >> patience;
+	} else if (timely < size && found >= size) {
+		reach = min(2 * reach, BRBE_SETBACK * BRBE_REACH_PERIOD);
+		patience = min(patience + 1, BRBE_MAX_PATIENCE);
+	} else if (found < size && reach < BRBE_REACH_PERIOD) {
+		reach *= BRBE_SETBACK;
+		patience = BRBE_MAX_PATIENCE;
+	} else {
+		return;
 	}
+
+	WRITE_ONCE(forecast->reach, reach);
+	WRITE_ONCE(forecast->patience, patience);
 }

@@ -7,6 +7,7 @@
 
 #include <linux/bitfield.h>
 #include <linux/cleanup.h>
+#include <linux/math64.h>
 #include <linux/perf/arm_pmu.h>
 #include <linux/perf/arm_pmuv3.h>
 
@@ -166,7 +167,7 @@ struct brbe_forecast {
 	u32 patience;
 };
 
-#define BRBE_REACH_SHIFT	16
+#define BRBE_REACH_SHIFT	20
 #define BRBE_REACH_PERIOD	(1U << BRBE_REACH_SHIFT)
 
 /**
@@ -181,8 +182,19 @@ enum brbe_need {
 	BRBE_NEED_LIKELY,
 };
 
-struct brbe_forecast *brbe_forecast_alloc(void);
-enum brbe_need brbe_forecast_need(const struct pmu_hw_events *cpuc);
+/* The need of an event that has @left counts to go of @period */
+static inline enum brbe_need brbe_forecast_need(const struct brbe_forecast *forecast,
+						u64 period, s64 left)
+{
+	s64 reach = mul_u64_u32_shr(period, READ_ONCE(forecast->reach), BRBE_REACH_SHIFT);
+
+	if (left > reach)
+		return BRBE_NEED_NONE;
+
+	return left > reach / 4 ? BRBE_NEED_MARGIN : BRBE_NEED_LIKELY;
+}
+
+void brbe_forecast_reset(struct brbe_forecast *forecast);
 void brbe_forecast_learn(struct brbe_forecast *forecast, const struct brbe_copy *copy,
 			 const struct brbe_history *history, unsigned int size);
 
@@ -268,10 +280,8 @@ DEFINE_LOCK_GUARD_0(brbe, _T->daif = brbe_mask_nmi(),
 void brbe_buffer_reset(struct branch_records *cpu);
 void brbe_buffer_follow(struct branch_records *cpu);
 void brbe_buffer_update(struct branch_records *cpu);
-void brbe_buffer_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
-			    const struct task_struct *task);
-void brbe_buffer_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
-			   const struct task_struct *task);
+void brbe_buffer_sched_task(struct perf_event_pmu_context *pmu_ctx, struct task_struct *task,
+			    bool sched_in);
 void brbe_buffer_read(struct branch_records *cpu);
 void brbe_buffer_resume(struct pmu_hw_events *cpuc);
 void brbe_buffer_restart(struct branch_records *cpu);

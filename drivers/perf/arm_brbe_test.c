@@ -428,15 +428,15 @@ static void forecast_follows_the_samples(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, learn(f, &forecast, 56, 55), BRBE_REACH_PERIOD / 2);
 	KUNIT_EXPECT_EQ(test, learn(f, &forecast, 56, 56), BRBE_REACH_PERIOD * 3 / 8);
 
-	learn(f, &forecast, 55, 55);
-	for (samples = 0; samples < 1000 && forecast.reach >= BRBE_REACH_PERIOD; samples++)
+	KUNIT_EXPECT_EQ(test, learn(f, &forecast, 55, 55), BRBE_REACH_PERIOD * 3);
+	for (samples = 0; samples < 1000 && forecast.reach > BRBE_REACH_PERIOD * 3 / 8; samples++)
 		learn(f, &forecast, 64, 64);
 	KUNIT_EXPECT_EQ(test, samples, 133);
 
 	for (samples = 0; samples < 1000; samples++)
 		learn(f, &forecast, 64, 64);
-	KUNIT_EXPECT_LE(test, forecast.reach, BRBE_REACH_PERIOD / 64);
-	KUNIT_EXPECT_GT(test, forecast.reach, BRBE_REACH_PERIOD / 66);
+	KUNIT_EXPECT_LE(test, forecast.reach, BRBE_REACH_PERIOD / 128);
+	KUNIT_EXPECT_GT(test, forecast.reach, BRBE_REACH_PERIOD / 132);
 }
 
 static struct kunit_case brbe_test_cases[] = {
