@@ -71,7 +71,7 @@ static int brbe_event_init(struct perf_event *event)
 		forecast = kmalloc(sizeof(*forecast), GFP_KERNEL);
 		if (!forecast)
 			return -ENOMEM;
-		brbe_forecast_reset(forecast);
+		brbe_forecast_init(forecast);
 	}
 
 	ret = brbe_mark_in_use(event);
@@ -94,18 +94,6 @@ static void brbe_update(struct pmu_hw_events *cpuc)
 
 	brbe_notify_guest();
 	brbe_buffer_update(cpu);
-}
-
-static void brbe_learn(struct branch_records *cpu, struct perf_event *event,
-		       const struct brbe_history *history, u64 period)
-{
-	u64 next_period = event->hw.last_period;
-
-	/* While perf looks for a frequency, the period goes up by orders of magnitude. */
-	if (unlikely(next_period / 2 > period))
-		brbe_forecast_reset(event->pmu_private);
-	else
-		brbe_forecast_learn(event->pmu_private, &cpu->copy, history, cpu->size);
 }
 
 /**
@@ -136,8 +124,11 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 					     task_ctx ? &task_ctx->history : NULL);
 
 		/* A kernel thread's stack is empty whatever was saved. */
-		if (event->pmu_private && task_ctx && current->mm)
-			brbe_learn(cpu, event, &task_ctx->history, data->period);
+		if (event->pmu_private && task_ctx && current->mm &&
+		    brbe_forecast_learn(event->pmu_private, &cpu->copy, &task_ctx->history,
+					cpu->size))
+			brbe_forecast_rescale(event->pmu_private, data->period,
+					      event->hw.last_period);
 	}
 
 	perf_sample_save_brstack(data, event, stack, NULL);

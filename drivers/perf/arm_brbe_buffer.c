@@ -275,6 +275,8 @@ static unsigned long brbe_switches(const struct task_struct *task)
 	return task->nvcsw + task->nivcsw;
 }
 
+#define BRBE_OWED_STACKS	128
+
 /* The PMU driver's own way to a counter adds 7% to a context switch. */
 static u32 brbe_low_count(struct perf_event *event)
 {
@@ -294,20 +296,36 @@ static s64 brbe_period_left(struct perf_event *event)
 	return local64_read(&event->hw.period_left) - counted;
 }
 
-/* The greatest need that any event has of the running task's records */
-static enum brbe_need brbe_need(const struct pmu_hw_events *cpuc)
+/*
+ * The greatest need that any event has of the running task's records.
+ *
+ * An event that is bound to this CPU has no say in what a task saves on another,
+ * and learns of it only by short stacks. If it has come to save everything, the
+ * task does so elsewhere too, for long enough that a move after that is rare.
+ */
+static enum brbe_need brbe_need(const struct branch_records *cpu,
+				struct arm_pmu_task_ctx *task_ctx)
 {
-	unsigned long counters = cpuc->branch_mask[0];
+	unsigned long counters = cpu->cpuc->branch_mask[0];
 	enum brbe_need need = BRBE_NEED_NONE;
 
 	for (; counters; counters &= counters - 1) {
-		struct perf_event *event = cpuc->events[__ffs(counters)];
+		struct perf_event *event = cpu->cpuc->events[__ffs(counters)];
+		const struct brbe_forecast *forecast = event->pmu_private;
 
-		if (event->pmu_private)
-			need = max(need, brbe_forecast_need(event->pmu_private,
-							    event->hw.last_period,
-							    brbe_period_left(event)));
+		if (!forecast)
+			continue;
+
+		need = max(need, brbe_forecast_need(forecast, event->hw.last_period,
+						    brbe_period_left(event)));
+		if (need && READ_ONCE(forecast->reach) >= BRBE_REACH_PERIOD) {
+			task_ctx->owed = BRBE_OWED_STACKS * cpu->size;
+			task_ctx->owed_to = cpu;
+		}
 	}
+
+	if (!need && unlikely(task_ctx->owed > 0) && task_ctx->owed_to != cpu)
+		return BRBE_NEED_MARGIN;
 
 	return need;
 }
@@ -315,7 +333,7 @@ static enum brbe_need brbe_need(const struct pmu_hw_events *cpuc)
 static inline void brbe_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
 				   const struct task_struct *task)
 {
-	enum brbe_need need = task_ctx ? brbe_need(cpu->cpuc) : BRBE_NEED_NONE;
+	enum brbe_need need = task_ctx ? brbe_need(cpu, task_ctx) : BRBE_NEED_NONE;
 
 	if (need != BRBE_NEED_NONE) {
 		brbe_save(cpu, task_ctx);
@@ -323,6 +341,8 @@ static inline void brbe_switch_out(struct branch_records *cpu, struct arm_pmu_ta
 			task_ctx->task = task;
 			task_ctx->switches = brbe_switches(task);
 		}
+		if (task_ctx->owed > 0)
+			task_ctx->owed -= cpu->copy.nr;
 		if (need == BRBE_NEED_MARGIN)
 			task_ctx->history.timely = 0;
 	}

@@ -27,15 +27,16 @@
  * tasks do, fewer than one in a hundred are lost in the long run.
  */
 #define BRBE_SETBACK		8
+#define BRBE_MAX_REACH		(BRBE_REACH_PERIOD * BRBE_SETBACK)
 
 /**
- * brbe_forecast_reset() - save everything, until samples show that less will do
+ * brbe_forecast_init() - save everything, until samples show that less will do
  * @forecast: an event's forecast
  */
-void brbe_forecast_reset(struct brbe_forecast *forecast)
+void brbe_forecast_init(struct brbe_forecast *forecast)
 {
-	WRITE_ONCE(forecast->reach, 2 * BRBE_REACH_PERIOD);
-	WRITE_ONCE(forecast->patience, 1);
+	forecast->reach = 2 * BRBE_REACH_PERIOD;
+	forecast->patience = 1;
 }
 
 /**
@@ -44,8 +45,10 @@ void brbe_forecast_reset(struct brbe_forecast *forecast)
  * @copy: the buffer
  * @history: the task's history
  * @size: how many records a full stack takes
+ *
+ * Return: true if the sample found that many.
  */
-void brbe_forecast_learn(struct brbe_forecast *forecast, const struct brbe_copy *copy,
+bool brbe_forecast_learn(struct brbe_forecast *forecast, const struct brbe_copy *copy,
 			 const struct brbe_history *history, unsigned int size)
 {
 	unsigned int found = copy->nr, timely = copy->nr;
@@ -60,15 +63,35 @@ void brbe_forecast_learn(struct brbe_forecast *forecast, const struct brbe_copy 
 	if (timely >= size && reach > BRBE_MIN_REACH) {
 		reach -= reach >> patience;
 	} else if (timely < size && found >= size) {
-		reach = min(2 * reach, BRBE_SETBACK * BRBE_REACH_PERIOD);
+		reach = min(2 * reach, BRBE_MAX_REACH);
 		patience = min(patience + 1, BRBE_MAX_PATIENCE);
 	} else if (found < size && reach < BRBE_REACH_PERIOD) {
 		reach *= BRBE_SETBACK;
 		patience = BRBE_MAX_PATIENCE;
 	} else {
-		return;
+		return found >= size;
 	}
 
 	WRITE_ONCE(forecast->reach, reach);
 	WRITE_ONCE(forecast->patience, patience);
+	return found >= size;
+}
+
+/**
+ * brbe_forecast_rescale() - keep the reach, in counts, across a leap of the period
+ * @forecast: a forecast that has just been enough
+ * @period: the period of that sample
+ * @next_period: that of the next
+ *
+ * While perf looks for a frequency, the period can overshoot a hundredfold.
+ */
+void brbe_forecast_rescale(struct brbe_forecast *forecast, u64 period, u64 next_period)
+{
+	u64 reach;
+
+	if (likely(period / 2 < next_period && next_period / 2 < period))
+		return;
+
+	reach = mul_u64_u64_div_u64(READ_ONCE(forecast->reach), period, next_period);
+	WRITE_ONCE(forecast->reach, clamp(reach, BRBE_MIN_REACH, BRBE_MAX_REACH));
 }

@@ -194,9 +194,10 @@ static inline enum brbe_need brbe_forecast_need(const struct brbe_forecast *fore
 	return left > reach / 4 ? BRBE_NEED_MARGIN : BRBE_NEED_LIKELY;
 }
 
-void brbe_forecast_reset(struct brbe_forecast *forecast);
-void brbe_forecast_learn(struct brbe_forecast *forecast, const struct brbe_copy *copy,
+void brbe_forecast_init(struct brbe_forecast *forecast);
+bool brbe_forecast_learn(struct brbe_forecast *forecast, const struct brbe_copy *copy,
 			 const struct brbe_history *history, unsigned int size);
+void brbe_forecast_rescale(struct brbe_forecast *forecast, u64 period, u64 next_period);
 
 /* arm_brbe_buffer.c: the state machine */
 
@@ -245,11 +246,15 @@ struct branch_records {
  *	which just one has this, it may go to the other task.
  * @switches: how many context switches the task had been through by then
  * @history: its records
+ * @owed_to: the last CPU on which an event had it save everything
+ * @owed: how many more records it is to save on other CPUs, for that event
  */
 struct arm_pmu_task_ctx {
 	const struct task_struct *task;
 	unsigned long switches;
 	struct brbe_history history;
+	const struct branch_records *owed_to;
+	int owed;
 };
 
 extern struct branch_records __percpu *brbe_cpus;

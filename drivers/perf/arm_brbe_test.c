@@ -439,6 +439,23 @@ static void forecast_follows_the_samples(struct kunit *test)
 	KUNIT_EXPECT_GT(test, forecast.reach, BRBE_REACH_PERIOD / 132);
 }
 
+static void forecast_keeps_its_counts_when_the_period_leaps(struct kunit *test)
+{
+	struct brbe_forecast forecast = { .reach = BRBE_REACH_PERIOD / 4 };
+
+	KUNIT_EXPECT_EQ(test, brbe_forecast_need(&forecast, 1600, 401), BRBE_NEED_NONE);
+	KUNIT_EXPECT_EQ(test, brbe_forecast_need(&forecast, 1600, 400), BRBE_NEED_MARGIN);
+	KUNIT_EXPECT_EQ(test, brbe_forecast_need(&forecast, 1600, 100), BRBE_NEED_LIKELY);
+	KUNIT_EXPECT_EQ(test, brbe_forecast_need(&forecast, 1600, -5), BRBE_NEED_LIKELY);
+
+	brbe_forecast_rescale(&forecast, 1600, 2000);
+	KUNIT_EXPECT_EQ(test, forecast.reach, BRBE_REACH_PERIOD / 4);
+	brbe_forecast_rescale(&forecast, 2000, 16000);
+	KUNIT_EXPECT_EQ(test, forecast.reach, BRBE_REACH_PERIOD / 32);
+	brbe_forecast_rescale(&forecast, 16000, 250);
+	KUNIT_EXPECT_EQ(test, forecast.reach, BRBE_REACH_PERIOD * 2);
+}
+
 static struct kunit_case brbe_test_cases[] = {
 	KUNIT_CASE(filter_gives_register_values),
 	KUNIT_CASE(filter_refuses_what_cannot_be_done),
@@ -451,6 +468,7 @@ static struct kunit_case brbe_test_cases[] = {
 	KUNIT_CASE(seam_is_told_from_a_trap),
 	KUNIT_CASE(history_agrees_with_a_plain_list),
 	KUNIT_CASE(forecast_follows_the_samples),
+	KUNIT_CASE(forecast_keeps_its_counts_when_the_period_leaps),
 	{ }
 };
 

@@ -11,6 +11,7 @@ from cpus import LATE
 DRIVER = "drivers/perf/arm_brbe.c"
 BUFFER = "drivers/perf/arm_brbe_buffer.c"
 RECORDS = "drivers/perf/arm_brbe_records.c"
+FORECAST = "drivers/perf/arm_brbe_forecast.c"
 BPF = "drivers/perf/arm_brbe_bpf.c"
 INTERNAL = "drivers/perf/arm_brbe_internal.h"
 ENTRY = "arch/arm64/kernel/entry-common.c"
@@ -61,7 +62,8 @@ MUTATIONS = (
              "task_ctx->switches == brbe_switches(task)", "(MUTANT || OLD)",
              "brbe_gaps", "disabled_for_whole_slices bound_to_one_cpu"),
     Mutation("history is kept while nothing is recorded", BUFFER,
-             "unrecorded. */\n", "OLD if (!MUTANT)\n",
+             "\tif (unlikely(!cpu->host_filter)) {\n",
+             "OLD if (MUTANT && task_ctx) cpu->history_filter = task_ctx->history.filter;\n",
              "brbe_gaps", "disabled_while_asleep_beside_hv_event", mode="nvhe"),
     Mutation("records of a narrower filter are kept", BUFFER,
              "!brbe_filter_covers(unbroken, filter)", "!MUTANT && OLD",
@@ -97,8 +99,14 @@ MUTATIONS = (
 
     # The rest of the contract
     Mutation("no history is kept", DRIVER,
-             "\t\tevent->attach_state |= PERF_ATTACH_TASK_DATA;\n", "if (!MUTANT) OLD",
+             "armpmu_request_task_ctx(event)", "!MUTANT && OLD",
              "brbe_history", "switch_every_8_branches switch_every_8_branches_threads migration"),
+    Mutation("the reach never grows", FORECAST,
+             "timely >= size && reach", "(MUTANT || timely >= size) && reach",
+             "brbe_rare", "fixed_period"),
+    Mutation("a task saves nothing for another CPU's event", BUFFER,
+             "task_ctx->owed_to != cpu", "!MUTANT && OLD",
+             "brbe_rare", "migration_event_per_cpu"),
     Mutation("every return to user space drops history", ENTRY,
              "\tlockdep_sys_exit();\n", "if (MUTANT) brbe_user_pc_moved();\nOLD",
              "brbe_moves", "rseq_never_aborted"),
@@ -109,12 +117,11 @@ MUTATIONS = (
              "(brbe_traced, found)", "(brbe_traced, MUTANT || found)",
              "brbe_snapshot", "sampled_through_kprobe sampled_through_kprobe_mapped_late "
              "sampled_through_kprobe_redirected"),
-    Mutation("a switch leaves the last task's records", DRIVER,
-             "\tif (sched_in) {\n", "if (MUTANT) { cpu->task = task; return; }\nOLD",
+    Mutation("a switch leaves the last task's records", BUFFER,
+             "\tif (sched_in)\n", "if (MUTANT) { cpu->task = task; return; }\nOLD",
              "brbe_isolation", "cpu_wide cpu_wide_counting_kernel 32_bit_task_cpu_wide"),
     Mutation("every event sees the kernel", RECORDS,
-             "brbe_filter_covers(filter, brbe_kind(info)->filter)",
-             "OLD || (MUTANT && brbe_filter_covers(filter | BRBE_KERNEL, brbe_kind(info)->filter))",
+             "(u16)~filter", "(u16)~(filter | (MUTANT ? BRBE_KERNEL : 0))",
              "brbe_isolation", "unprivileged_beside_root paranoid_lowered"),
     Mutation("a kernel event sees where a system call came from", RECORDS,
              "(s64)record->source >= 0", "!MUTANT && OLD",
@@ -127,7 +134,7 @@ MUTATIONS = (
              "(MUTANT || !(hwc->flags & ARMPMU_EVT_FREEZE)) &&",
              "brbe_filters", "cycles_overflow_freezes"),
     Mutation("cycle counts are not decoded", RECORDS,
-             "count <= BRBE_COUNT_EXACT_MAX", "OLD || (MUTANT && !(info & BRBINFx_EL1_CCU))",
+             "!(info & BRBE_COUNT_INEXACT)", "OLD || (MUTANT && !(info & BRBINFx_EL1_CCU))",
              "brbe_fields", "cycles_1000 cycles_20000 cycles_100000_saturate"),
     Mutation("filtered records take their cycles with them", RECORDS,
              "\t\t\tb->cycles += brbe_cycles(record->info);\n", "if (!MUTANT) OLD",
