@@ -123,6 +123,7 @@ enum {
 /* The firmware's calls and results */
 #define CPU_ON		0xc4000003
 #define AFFINITY_INFO	0xc4000004
+#define SYSTEM_SUSPEND	0xc400000e
 #define AFFINITY_OFF	1
 #define NOT_SUPPORTED	-1
 

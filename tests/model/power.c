@@ -3,7 +3,6 @@
 #include "harness.h"
 
 #define CPU_SUSPEND	0xc4000001
-#define SYSTEM_SUSPEND	0xc400000e
 #define PSCI_FEATURES	0x8400000a
 #define POWER_DOWN	0x10000
 #define CONTEXT		0x1234

@@ -75,6 +75,11 @@ BOOTS = [
     Boot("unlike", "brbe-records-per-cpu=64:8:0:32", 16, machine=EL2, as_kernel=True, smp=5),
     Boot("parallel", "brbe-irq-delay=200", machine=EL2, as_kernel=True, smp=2, icount=False),
     Boot("sdei", "sdei=on", machine=EL2, as_kernel=True, smp=2),
+    Boot("spe", "spe=on"),
+    Boot("spe_absent"),
+    Boot("spe_no_junk", "spe=on,spe-junk=off"),
+    Boot("spe_boot", "spe=on,brbe-lose-state=on", as_kernel=True),
+    Boot("spe_secure", "spe=on,spe-secure=on", as_kernel=True),
 ]
 
 
@@ -124,16 +129,23 @@ def test_a_bad_property_is_refused(setting, message):
     assert done.returncode == 1 and message in done.stderr
 
 
+def test_firmware_cannot_keep_spe_without_el3():
+    done = Boot("size", "spe=on,spe-secure=on", machine=EL2).run()
+    assert done.returncode == 1 and "spe-secure needs a CPU with EL3" in done.stderr
+
+
 @pytest.mark.parametrize("boot, what", [(Boot("size"), "branch record buffer"),
-                                        (Boot("absent", "sdei=on", records=0), "SDEI firmware")],
-                         ids=("brbe", "sdei"))
+                                        (Boot("absent", "sdei=on", records=0), "SDEI firmware"),
+                                        (Boot("absent", "spe=on", records=0), "profiling buffer")],
+                         ids=("brbe", "sdei", "spe"))
 def test_migration_is_refused(boot, what):
     assert f"{what} cannot be migrated" in boot.run("-only-migratable").stderr
 
 
 @pytest.mark.parametrize("setting", ["on", "off"])
 @pytest.mark.parametrize("name, text", [("brbe-lose-state", b"cpu-idle-states"),
-                                        ("sdei", b"arm,sdei-1.0")])
+                                        ("sdei", b"arm,sdei-1.0"),
+                                        ("spe", b"arm,statistical-profiling-extension-v1")])
 def test_the_device_tree_follows(name, text, setting, tmp_path):
     Boot("size", f"{name}={setting}", machine=EL2, as_kernel=True).run(
         "-M", f"dumpdtb={str(tmp_path).replace(',', ',,')}/dtb")

@@ -13,6 +13,7 @@
 #include "exec/helper-proto.h"
 #include "brbe.h"
 #include "psci-powerdown.h"
+#include "spe.h"
 
 #define PSCI_FN64_SYSTEM_SUSPEND QEMU_PSCI_0_2_FN64(14)
 
@@ -39,7 +40,7 @@ static void arm_wake_request(ARMCPU *cpu)
 /*
  * This is not cpu_reset(), which would also stop the generic timer that has
  * to wake the CPU. It loses the MMU enables, the controls of EL2 that bear on
- * branch records, the PMU's enables, and the whole of BRBE.
+ * branch records, the PMU's enables, and the whole of BRBE and SPE.
  */
 static void power_cycle(ARMCPU *cpu, uint64_t entry, uint64_t context_id)
 {
@@ -66,6 +67,7 @@ static void power_cycle(ARMCPU *cpu, uint64_t entry, uint64_t context_id)
     env->cp15.c9_pmcr &= ~PMCR_WRITABLE_MASK;
     env->cp15.c9_pmcnten = 0;
     arm_brbe_reset(cpu);
+    arm_spe_reset(cpu);
 
     tlb_flush(CPU(cpu));
     arm_rebuild_hflags(env);
