@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cpus
 import pytest
 import tap
+from brbe.bases import BASE, MAINLINE
 from brbe.paths import BUILD
 from brbe.steps import Failure, log_of, tail
 from cpus import DROPS, IGNORES, INJECT_OFF, PSEUDO_NMI, TRIMS_2, TRIMS_8
@@ -47,7 +48,11 @@ def regs(impdef: str = "keeps", unaligned: str = "keeps") -> Program:
 
 REGS = regs()
 HIDDEN = "brbe_hidden -T guest_with_el2"
-TREE = (Program("set_id_regs"), Program("get-reg-list --config=vregs"),
+# Mainline's own cases for MPAM and MTE, which the emulated machine lacks
+NOT_EMULATED = ("ID_AA64PFR0_EL1.MPAM is not writable, nothing to test",
+                "ID_AA64PFR1_EL1.MPAM_frac is not writable, nothing to test",
+                "MTE capability not supported, nothing to test") if BASE == MAINLINE else ()
+TREE = (Program("set_id_regs", NOT_EMULATED), Program("get-reg-list --config=vregs"),
         Program("get-reg-list --config=vregs+pmu"), Program("vpmu_counter_access"))
 OFFERED = (Program("brbe_state"), REGS, Program("brbe_freeze"), Program(HIDDEN),
            Program("brbe_profile"))
@@ -76,6 +81,9 @@ QUICK = {
     "nvhe-16-trims-2": (dict(mode="nvhe", cpu=f"brbe-records=16,{TRIMS_2}"),
                         (regs(unaligned="trims"),)),
 }
+if BASE == MAINLINE:
+    QUICK["nested"] = (dict(append="kvm-arm.mode=nested"),
+                       (Program("brbe_hidden"), Program("get-reg-list --config=EL2+vregs+pmu")))
 FULL = {
     "nvhe-64": (dict(mode="nvhe"), OFFERED + TREE),
     "vhe-64-awkward-nmi": (dict(cpu=AWKWARD, append=PSEUDO_NMI), OFFERED),

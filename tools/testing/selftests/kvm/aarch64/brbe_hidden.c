@@ -231,7 +231,8 @@ TEST(guest_with_el2)
 	vm = vm_create_barebones();
 	init = brbe_init_with_pmu(vm);
 	init.features[0] |= BIT(KVM_ARM_VCPU_HAS_EL2);
-	if (__vcpu_ioctl(__vm_vcpu_add(vm, 0), KVM_ARM_VCPU_INIT, &init))
+	vcpu = __vm_vcpu_add(vm, 0);
+	if (__vcpu_ioctl(vcpu, KVM_ARM_VCPU_INIT, &init))
 		SKIP(return, "KVM does not offer EL2");
 	if (!host_records_branches())
 		SKIP(return, "Cannot sample the host's branches");

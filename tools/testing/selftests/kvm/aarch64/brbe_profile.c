@@ -213,22 +213,19 @@ FIXTURE_VARIANT(exclude) {
 	unsigned int places;
 };
 
+/* An event that excludes both levels takes no sample, and may be refused. */
 FIXTURE_VARIANT_ADD(exclude, nothing)		{ 0, 0, 0, 0, HOST_USER | HOST_KERNEL };
 FIXTURE_VARIANT_ADD(exclude, kernel)		{ 0, 0, 0, 1, HOST_USER };
 FIXTURE_VARIANT_ADD(exclude, user)		{ 0, 0, 1, 0, HOST_KERNEL };
-FIXTURE_VARIANT_ADD(exclude, user_kernel)	{ 0, 0, 1, 1, 0 };
 FIXTURE_VARIANT_ADD(exclude, guest)		{ 0, 1, 0, 0, HOST_USER | HOST_KERNEL };
 FIXTURE_VARIANT_ADD(exclude, guest_kernel)	{ 0, 1, 0, 1, HOST_USER };
 FIXTURE_VARIANT_ADD(exclude, guest_user)	{ 0, 1, 1, 0, HOST_KERNEL };
-FIXTURE_VARIANT_ADD(exclude, guest_user_kernel)	{ 0, 1, 1, 1, 0 };
 FIXTURE_VARIANT_ADD(exclude, host)		{ 1, 0, 0, 0, GUEST_USER | GUEST_KERNEL };
 FIXTURE_VARIANT_ADD(exclude, host_kernel)	{ 1, 0, 0, 1, GUEST_USER };
 FIXTURE_VARIANT_ADD(exclude, host_user)		{ 1, 0, 1, 0, GUEST_KERNEL };
-FIXTURE_VARIANT_ADD(exclude, host_user_kernel)	{ 1, 0, 1, 1, 0 };
 FIXTURE_VARIANT_ADD(exclude, host_guest)	{ 1, 1, 0, 0, 0 };
 FIXTURE_VARIANT_ADD(exclude, host_guest_kernel)	{ 1, 1, 0, 1, 0 };
 FIXTURE_VARIANT_ADD(exclude, host_guest_user)	{ 1, 1, 1, 0, 0 };
-FIXTURE_VARIANT_ADD(exclude, everything)	{ 1, 1, 1, 1, 0 };
 
 FIXTURE_SETUP(exclude)
 {
