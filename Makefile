@@ -73,15 +73,17 @@ shell: qemu kernel rootfs ## Open a shell in the emulated machine, with DIR=fold
 	@mkdir -p build/share
 	@scripts/vm --no-icount --append quiet --share "$${DIR:-build/share}"
 
-.PHONY: series apply dist deb kernel-tree kernel-export qemu-tree qemu-export
+.PHONY: series apply upgrade unapply dist deb kernel-tree kernel-export qemu-tree qemu-export
 series: ## Write the mail-format patches to build/series
 apply: ## Apply the series to your own tree, KERNEL=path
+upgrade: ## Replace an earlier release of it there
+unapply: ## Remove it from there
 dist: ## Make a tarball of the series that needs no checkout
 kernel-tree: ## Make a kernel git tree with the series as commits (TREE=trees/linux)
-kernel-export: ## Write that tree's commits back to this checkout
+kernel-export: ## Write that tree's commits back to this checkout, for both bases (CARRY=no: one)
 qemu-tree: ## Make a QEMU git tree with the model as commits (TREE=trees/qemu)
 qemu-export: ## Write that tree's commits back to this checkout
-series apply dist kernel-tree kernel-export qemu-tree qemu-export: | fetch-packages
+series apply upgrade unapply dist kernel-tree kernel-export qemu-tree qemu-export: | fetch-packages
 	@$(BRBE) $@
 deb: | build-packages ## Build an arm64 kernel package, from our config or CONFIG=path
 	@scripts/install-packages $(DEB_PACKAGES)

@@ -9,7 +9,7 @@ SLOW := $(PYTEST) -m slow
 # For tests that keep both cores busy by themselves. Their output is shown as it comes.
 ALONE := $(SLOW) -n 0 --capture=no
 
-.PHONY: test test-kunit test-warnings test-tooling test-report test-report-full test-parts matrix
+.PHONY: test test-kunit test-warnings test-compile test-tooling test-report test-report-full test-parts matrix
 test: qemu kernel headers rootfs ## Run the quick tests, two at a time (K=name chooses some)
 	@MAKEFLAGS= make --no-print-directory selftests kvm-selftests $(BUILD)/kvm/ring host-perf oracle \
 		$(BUILD)/model/test.img $(STRESS) || { echo '0 passed, 1 failed'; false; }
@@ -18,6 +18,8 @@ test-kunit: qemu kernel rootfs ## Run the driver's KUnit suites
 	@$(QUICK) tests/kunit
 test-warnings: kernel ## Compile the series' new files with W=1 and sparse
 	@$(QUICK) tests/warnings
+test-compile: selftests kvm-selftests host-perf ## Apply the series and compile what it touches, with no whole kernel
+	@$(PYTEST) tests/scripts/test_series.py tests/matrix/test_touched.py
 test-tooling: qemu kernel rootfs host-perf ## Test the scripts and make targets
 	@$(QUICK) tests/scripts
 test-report: qemu kernel rootfs selftests ## Run brbe-report on good, faulty and missing hardware

@@ -55,6 +55,8 @@ TARGETS: dict[str, Callable[..., int | None]] = {
     "qemu-tree": lambda: tree.create(Series(REPO / "qemu"), sources.qemu(), {}, git_tree("qemu")),
     "rootfs": rootfs.build,
     "series": series,
+    "unapply": lambda: apply.unapply(REPO, required("KERNEL")),
+    "upgrade": lambda: apply.upgrade(REPO, required("KERNEL")),
 }
 
 exit_with(lambda: TARGETS[sys.argv[1]](*sys.argv[2:]))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Applies the series to the user's own tree, wholly or not at all.
+"""Applies, upgrades or removes the series in the user's own tree, wholly or not at all.
 
 Commits are made aside, in a temporary worktree. Then, with signals held back, the files are
 swapped in, the index follows, and the branch moves last. Until then all of it can be undone.
@@ -8,46 +8,130 @@ import os
 import shutil
 import signal
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from . import mail, survey, usertree
+from . import kernel, mail, removal, survey, usertree
 from .cache import locked, scratch
+from .git import commit_base, git, identity
 from .patch import File
 from .paths import CACHE
 from .series import Series
 from .steps import Failure, capture, say
 from .swap import Swap
+from .sync import Overlay
 
 STOPS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 HOOKS = ("applypatch-msg", "pre-applypatch", "post-applypatch")
 WORKTREE = "brbe-apply-"
 
 
+@dataclass(frozen=True)
+class Plan:
+    """The files that the tree is to get, and the mails that make the same change."""
+    files: Overlay
+    mails: Callable[[], list[Path]]
+    done: str
+
+
 def apply(root: Path, tree: Path) -> None:
     series = Series(root, usertree.base_of(tree))
+
+    def plan(work: Path) -> Plan:
+        if not (files := survey.missing_files(series, tree)):
+            raise Failure(f"{tree} already has the series. {survey.UPGRADE}")
+        return Plan(files, lambda: mail.write(series, tree, work / "mails"),
+                    f"{len(series.patches)} patches applied to {tree}")
+    _change(tree, plan)
+
+
+def unapply(root: Path, tree: Path) -> None:
+    def plan(work: Path) -> Plan:
+        release, files = removal.without_series(root, tree, partial(_original, tree))
+        return Plan(files, lambda: [_removal_mail(tree, files, work)],
+                    f"the series of {release} removed from {tree}")
+    _change(tree, plan)
+
+
+def upgrade(root: Path, tree: Path) -> None:
+    series = Series(root, usertree.base_of(tree))
+
+    def original(path: str) -> File:
+        """A plain tree would lose it again at once."""
+        needless = not usertree.is_git(tree) and any(
+            path in patch.removed_files for patch in series.patches.values())
+        return File(b"") if needless else _original(tree, path)
+
+    def plan(work: Path) -> Plan:
+        release, removed = removal.without_series(root, tree, original)
+        bare = work / "unpatched"
+        for path in *series.changed_files, *series.new_files:
+            if file := removed.get(path, File.at(tree / path)):
+                file.write(bare / path)
+        files = {path: file for path, file in {**removed, **series.files(bare)}.items()
+                 if file != File.at(tree / path)}
+        if not files:
+            raise Failure(f"{tree} already has this release of the series")
+        return Plan(files, lambda: [_removal_mail(tree, removed, work),
+                                    *mail.write(series, bare, work / "mails")],
+                    f"the series of {release} replaced by {len(series.patches)} patches in {tree}")
+    _change(tree, plan)
+
+
+def _original(tree: Path, path: str) -> File:
+    """A file that the series removed: from the tree's history, or else from the same release."""
+    if usertree.is_git(tree) and (
+            commit := git(tree, "log", "-1", "--format=%H", "--diff-filter=D", "--", path).strip()):
+        content = git(tree, "cat-file", "blob", f"{commit}^:{path}")
+        return File(content.encode(errors="surrogateescape"))
+    base, sublevel = usertree.version(tree)
+    source = kernel.source_of(base, ["SOURCE"])
+    if usertree.version(source) != (base, sublevel) or source == tree:
+        raise Failure(f"{path} of Linux {base}.{sublevel} must be put back. Name a tarball or an "
+                      "unpatched tree of that release with SOURCE=path")
+    return File.read(source / path)
+
+
+def _removal_mail(tree: Path, files: Overlay, work: Path) -> Path:
+    folder = work / "removal"
+    for path in files:
+        if file := File.at(tree / path):
+            file.write(folder / path)
+    commit_base(folder)
+    for path, file in files.items():
+        (folder / path).unlink(missing_ok=True)
+        if file:
+            file.write(folder / path)
+    author, _, date = _git(tree, "var", "GIT_AUTHOR_IDENT").rpartition("> ")
+    git(folder, "add", "--force", "--all")
+    git(folder, "commit", "--message=Remove the BRBE series", **identity(f"{author}>", date))
+    return folder / git(folder, "format-patch", "--no-renames", "-1").strip()
+
+
+def _change(tree: Path, make_plan: Callable[[Path], Plan]) -> None:
+    usertree.base_of(tree)
     swap = Swap(tree)
-    with locked(CACHE / "apply"):
+    with locked(CACHE / "apply"), scratch() as work:
         if swap.folder.exists():
             say(f"[apply] clearing up after an interrupted run in {tree}")
             with _signals(signal.SIG_BLOCK, STOPS):
                 _finish(swap, undo=not _head_has_moved(swap))
-        files = survey.missing_files(series, tree)
-        if not files:
-            raise Failure(f"{tree} already has the series")
+        plan = make_plan(work)
         with _signals(signal.SIG_BLOCK, STOPS):
             swap.folder.mkdir()
             try:
                 if usertree.is_git(tree):
-                    _commit(series, swap)
+                    _commit(plan, swap)
                 else:
-                    swap.replace(files)
+                    swap.replace(plan.files)
             except BaseException as error:
                 _give_up(swap, error)
                 raise
             _finish(swap, undo=False)
-            say(f"[apply] {len(series.patches)} patches applied to {tree}")
+            say(f"[apply] {plan.done}")
 
 
 @contextmanager
@@ -84,7 +168,7 @@ def _require_clean(tree: Path) -> None:
             raise Failure(f"{tree} is in the middle of a rebase, a merge or git am")
 
 
-def _commit(series: Series, swap: Swap) -> None:
+def _commit(plan: Plan, swap: Swap) -> None:
     tree = swap.tree
     _require_clean(tree)
     _git(tree, "var", "GIT_COMMITTER_IDENT")
@@ -93,7 +177,7 @@ def _commit(series: Series, swap: Swap) -> None:
     aside = Path(tempfile.mkdtemp(prefix=WORKTREE, dir=swap.folder))
     _git(tree, "worktree", "add", "--detach", "--no-checkout", aside, old)
     with _signals(signal.SIG_UNBLOCK, STOPS):
-        _git_am(series, tree, aside)
+        _git_am(plan, tree, aside)
     new = _git(aside, "rev-parse", "HEAD")
     paths = _git(aside, "diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
     # The user may have gone on working.
@@ -103,15 +187,13 @@ def _commit(series: Series, swap: Swap) -> None:
     _git_to_the_end(swap, "update-ref", "-m", "make apply", "HEAD", new, old)
 
 
-def _git_am(series: Series, tree: Path, aside: Path) -> None:
+def _git_am(plan: Plan, tree: Path, aside: Path) -> None:
     hooks = _git_path(tree, "hooks")
     # git am checks out the files that it needs, but a hook may need any, such as checkpatch.
     whole = any(os.access(hooks / name, os.X_OK) for name in HOOKS)
     _git(aside, "read-tree", "--reset", *(["-u"] if whole else []), "HEAD")
-    with scratch() as work:
-        mails = mail.write(series, tree, work / "mails")
-        capture(["git", "-c", f"core.hooksPath={hooks}", "-c", "maintenance.auto=false",
-                 "am", "--keep-cr", "--keep-non-patch", *mails], aside, name="git am")
+    capture(["git", "-c", f"core.hooksPath={hooks}", "-c", "maintenance.auto=false",
+             "am", "--keep-cr", "--keep-non-patch", *plan.mails()], aside, name="git am")
 
 
 def _head_has_moved(swap: Swap) -> bool:
@@ -124,7 +206,7 @@ def _give_up(swap: Swap, cause: BaseException) -> None:
     try:
         _finish(swap, undo=True)
     except (Failure, OSError) as error:
-        raise Failure(f"{cause}\nClearing up failed too; run `make apply` again: {error}") from None
+        raise Failure(f"{cause}\nClearing up failed too; run make again: {error}") from None
     say(f"[apply] {swap.tree} is unchanged")
 
 

@@ -5,10 +5,12 @@ import re
 import sys
 from pathlib import Path
 
-_TABLE = Path(__file__).resolve().parents[2] / "configs/bases.mk"
-OLDEST_SUBLEVEL = {base: int(sublevel) for base, sublevel
-                   in re.findall(r"(?m)^\w+ := (\d+\.\d+)\.(\d+)$", _TABLE.read_text())}
-LTS, MAINLINE = BASES = tuple(OLDEST_SUBLEVEL)
+_TABLE = dict(re.findall(r"(?m)^(\w+) := (.+)",
+                         (Path(__file__).resolve().parents[2] / "configs/bases.mk").read_text()))
+# The release of each base that the series was last tested on.
+TESTED = {_TABLE[name].rpartition(".")[0]: _TABLE[name] for name in ("LTS", "MAINLINE")}
+LTS, MAINLINE = BASES = tuple(TESTED)
+OLDEST_SUBLEVEL = {LTS: int(_TABLE["OLDEST_SUBLEVEL"]), MAINLINE: 0}
 
 BASE = os.environ.get("BASE") or LTS
 if BASE not in BASES:

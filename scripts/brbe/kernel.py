@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Builds the kernels, and the source and headers that tests build against."""
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import kconfig, sources, survey, usertree
@@ -13,6 +14,7 @@ from .series import Series
 from .steps import Failure
 from .sync import Overlay, base_key
 
+NAMING_A_TREE = ("KERNEL", "SOURCE")
 NOT_COMPILED = ("Documentation/", "MAINTAINERS", "tools/arch/", "tools/perf/", "tools/testing/")
 # Of configs/base.config: what mainline always does, and what it calls by another name.
 NOT_IN_MAINLINE = ("CONFIG_ARM64_PAN=y", "CONFIG_PROC_SYSCTL=y")
@@ -20,18 +22,18 @@ NOT_IN_MAINLINE = ("CONFIG_ARM64_PAN=y", "CONFIG_PROC_SYSCTL=y")
 UNPATCHED = "kernel-mainline" if BASE == MAINLINE else "kernel-unpatched"
 
 
-def _users() -> tuple[str, Path] | None:
-    """The base and the tree of KERNEL=, or of SOURCE=."""
-    path = from_variable("KERNEL") or from_variable("SOURCE")
+def _users(variables: Sequence[str] = NAMING_A_TREE) -> tuple[str, Path] | None:
+    """The base and the tree of the first of them that is set."""
+    path = next(filter(None, map(from_variable, variables)), None)
     if not path:
         return None
     tree = sources.tarball(path) if path.is_file() else path
     return usertree.base_of(tree, path), tree
 
 
-def source_of(base: str) -> Path:
+def source_of(base: str, variables: Sequence[str] = NAMING_A_TREE) -> Path:
     """The tree that a base's series goes on: the user's, if it is of that base, or Debian's."""
-    users = _users()
+    users = _users(variables)
     return users[1] if users and users[0] == base else sources.linux(base)
 
 
@@ -77,6 +79,11 @@ def stock_options() -> kconfig.Options:
     return {"CONFIG_DEBUG_INFO_NONE": "y",
             **{option: value for option, value in options().items()
                if "BRBE" not in option and "DEBUG_INFO" not in option}}
+
+
+def strict_checks() -> list[str]:
+    """What makes kbuild give its extra warnings, and run sparse."""
+    return ["W=1", "C=1", *([f"CHECK={sources.sparse()}"] if BASE == MAINLINE else [])]
 
 
 def source() -> None:

@@ -3,9 +3,10 @@
 import shutil
 from pathlib import Path
 
-from . import kconfig, kernel, mail
-from .bases import BASE
+from . import kconfig, kernel, mail, usertree
+from .bases import BASE, OLDEST_SUBLEVEL, TESTED
 from .cache import publish, scratch
+from .git import BASE_TAG, git
 from .kbuild import kbuild, require
 from .paths import BUILD, CONFIGS, REPO
 from .series import Series
@@ -15,13 +16,25 @@ NAME = f"linux-{BASE}-brbe"
 FRAGMENT = CONFIGS / "dist/brbe.config"
 
 
+def _readme() -> str:
+    commit = (git(REPO, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*").strip()
+              if usertree.is_git(REPO) else "unknown")
+    return (CONFIGS / "dist/README").read_text().format(
+        base=BASE, commit=commit, oldest=OLDEST_SUBLEVEL[BASE], tested=TESTED[BASE],
+        sublevel=usertree.version(kernel.upstream())[1])
+
+
 def dist() -> Path:
     tarball = BUILD / f"{NAME}.tar.gz"
     series = Series(REPO)
     with scratch() as work:
         mail.write(series, kernel.upstream(), work / NAME / "patches")
-        for path in FRAGMENT, CONFIGS / "dist/README", REPO / "COPYING":
+        with series.applied(kernel.upstream()) as tree:
+            git(tree, "diff", "--no-renames", f"--output={work / NAME}/remove.diff", "HEAD",
+                BASE_TAG)
+        for path in FRAGMENT, REPO / "COPYING":
             shutil.copy(path, work / NAME)
+        (work / NAME / "README").write_text(_readme())
         capture(["tar", "--sort=name", "--owner=0", "--group=0", "--numeric-owner",
                  "--mode=u=rwX,go=rX", f"--mtime={[*series.patches.values()][-1].date}",
                  "-czf", tarball.name, NAME], work)

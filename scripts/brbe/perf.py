@@ -13,7 +13,7 @@ from .sync import Overlay, base_key
 # AUXTRACE stays, because perf2bolt passes its options.
 LEFT_OUT = """CAPSTONE DWARF JEVENTS JVMTI LIBAUDIT LIBBABELTRACE LIBBPF LIBCAP LIBCRYPTO
     LIBDEBUGINFOD LIBDW_DWARF_UNWIND LIBLLVM LIBNUMA LIBPERL LIBPFM4 LIBPYTHON LIBTRACEEVENT
-    LIBUNWIND LZMA SDT SHELLCHECK""".split()
+    LIBUNWIND LZMA RUST SDT SHELLCHECK""".split()
 # DEBUG=1 is -O0: quick to build, and the test workloads keep their every branch.
 OPTIONS = ("DEBUG=1", *(f"NO_{feature}=1" for feature in LEFT_OUT))
 HOST = ("CC=ccache gcc", "EXTRA_CFLAGS=-O0 -g0", "WERROR=0")

@@ -6,13 +6,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from . import layout
-from .bases import BASE, LTS, paths_on
+from .bases import BASE, LTS, TESTED, paths_on
 from .cache import scratch
 from .git import commit_base, git, identity
 from .patch import File, Patch
 from .steps import Failure
 
 Versions = dict[str, dict[str, File]]
+ADVICE = """
+The series was last tested on Linux {0}. To build that, fetch linux-{0}.tar.xz from
+kernel.org and name it with SOURCE=path. To refresh the patch, see "Follow upstream" in
+docs/contributing.md"""
 
 
 class Series:
@@ -68,7 +72,8 @@ class Series:
                             raise Failure(f"{path} is there already")
                     _commit(patch, own.get(name, {}), tree)
                 except Failure as error:
-                    raise Failure(f"{name} does not apply to {base}: {error}") from None
+                    advice = ADVICE.format(TESTED[self.base]) if self.base else ""
+                    raise Failure(f"{name} does not apply to {base}: {error}{advice}") from None
             yield tree
 
     def files(self, base: Path) -> dict[str, File | None]:

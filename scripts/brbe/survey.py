@@ -9,6 +9,8 @@ from .series import Series
 from .steps import Failure, say
 from .sync import Overlay
 
+UPGRADE = "If that is an earlier release, `make upgrade` replaces it"
+
 
 def _survey(series: Series, tree: Path) -> dict[str, set[str]]:
     """For each patch, what its files say: the tree `has` the change, `lacks` it, or `differs`."""
@@ -64,7 +66,7 @@ def missing_files(series: Series, tree: Path) -> Overlay:
                      for name, state in states.items() if name not in whole)
     if any("lacks" in state for state in states.values()):
         raise Failure(f"{tree} is partly patched: it has {len(whole)} of the {len(states)} "
-                      f"patches, and{report}")
+                      f"patches, and{report}\n{UPGRADE}")
     if report:
         say(f"[series] {tree} has a version of the series that{report}")
     return {}

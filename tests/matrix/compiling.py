@@ -66,7 +66,7 @@ def check(name, base, before, after, options, required, toolchain=ARM64, rest="a
 
     def compile_strictly(tree, targets, *flags):
         """What was said about each object."""
-        output = tree.make(f"compiling {len(targets)} objects", "W=1", "C=1",
+        output = tree.make(f"compiling {len(targets)} objects", *kernel.strict_checks(),
                            "--output-sync=target", *flags, *targets)
         _, *parts = re.split(r"^  (?:CC|AS)\s+(?:\[M\]\s+)?(\S+)$", output, flags=re.MULTILINE)
         return {target: warnings(said, tree) for target, said in zip(parts[::2], parts[1::2])

@@ -3,6 +3,7 @@
 import build_perf
 import compiling
 from brbe import kernel
+from brbe.bases import BASE, kvm_folder
 from brbe.git import git
 from brbe.kbuild import kbuild
 from brbe.patch import File
@@ -10,6 +11,7 @@ from brbe.paths import REPO
 from brbe.series import Series
 from compiling import SELFTESTS, make_selftests
 
+KVM = kvm_folder(BASE)
 # Compiled even if untouched, because the series changes headers and macros that they use.
 WITNESSES = {
     "arch/arm64/kernel/head.S",
@@ -27,27 +29,32 @@ WITNESSES = {
 def steps():
     """Each patch's name, its own files, and all that the tree has gained by then."""
     series, so_far = Series(REPO), dict(kernel.unpatched()[1])
-    own = series.own_files()
-    with series.applied(kernel.upstream(), own) as commits:
+    with series.applied(kernel.upstream()) as commits:
         for (name, patch), commit in zip(
                 series.patches.items(),
                 git(commits, "rev-list", "--reverse", "brbe-base..").split()):
             git(commits, "checkout", "--quiet", commit)
-            files = {path: File.at(commits / path) for path in patch.changed_files} | own[name]
+            files = {path: File.at(commits / path) for path in patch.files}
             so_far.update(files)
             yield name, files, so_far
+
+
+def compile_touched(name, tree, files):
+    """Returns the objects, each with its source."""
+    tree.configure(compiling.OURS)
+    wanted = WITNESSES | set(kernel.compiled(files))
+    built = {target: source for target, source in compiling.objects(tree, wanted).items()
+             if source in wanted}
+    tree.make(f"compiling {name}", "KCFLAGS=-Werror", *built)
+    compiling.require_linkable(tree, built)
+    return built
 
 
 def kernel_builds():
     for name, files, so_far in steps():
         if kernel.compiled(files):
             with kbuild("matrix-patches", kernel.unpatched()[0], kernel.compiled(so_far)) as tree:
-                tree.configure(compiling.OURS)
-                wanted = WITNESSES | set(kernel.compiled(so_far))
-                built = [target for target, source in compiling.objects(tree, wanted).items()
-                         if source in wanted]
-                tree.make(f"compiling {name}", "KCFLAGS=-Werror", *built)
-                compiling.require_linkable(tree, built)
+                compile_touched(name, tree, so_far)
 
 
 def host_selftests(name, tree, *more):
@@ -76,6 +83,6 @@ def tools_build():
             else:
                 # Every program links the whole library.
                 programs = {path.removeprefix(f"{SELFTESTS}/kvm/").removesuffix(".c")
-                            .replace("aarch64/get-reg", "get-reg")
-                            for path in code if "/lib/" not in path} or {"aarch64/set_id_regs"}
+                            .replace(f"{KVM}/get-reg", "get-reg")
+                            for path in code if "/lib/" not in path} or {f"{KVM}/set_id_regs"}
                 kvm_selftests(name, tree, programs)

@@ -11,7 +11,8 @@ import each_patch
 import pytest
 import shipping
 from brbe import kconfig, kernel, sources
-from brbe.apt import Apt, own_suite
+from brbe.apt import Apt
+from brbe.bases import BASE
 from brbe.cache import once
 from brbe.kbuild import ARM64, kbuild
 from compiling import OURS
@@ -41,12 +42,13 @@ def with_series(options, required, toolchain=ARM64, rest="allnoconfig"):
 
 def debian_config():
     def make(work):
-        apt = Apt(work, *sources.with_updates(own_suite()), arch="arm64")
-        files = apt.unpack("linux-config-6.12", work / "package")
-        packed = files / "usr/src/linux-config-6.12/config.arm64_none_arm64.xz"
+        apt = Apt(work, *sources.suites(), arch="arm64")
+        files = apt.unpack(f"linux-config-{BASE}", work / "package")
+        packed = files / f"usr/src/linux-config-{BASE}/config.arm64_none_arm64.xz"
         (work / "config").write_bytes(lzma.decompress(packed.read_bytes()))
         return work / "config"
-    with_series(kconfig.read(once("sources/debian-arm64.config", make)), BRBE, rest="alldefconfig")
+    with_series(kconfig.read(once(f"sources/debian-{BASE}.config", make)), BRBE,
+                rest="alldefconfig")
 
 
 def manual():

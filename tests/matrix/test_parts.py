@@ -13,6 +13,7 @@ from brbe import kernel, mail
 from brbe.kbuild import kbuild
 from brbe.paths import BUILD, REPO
 from brbe.series import Series
+from each_patch import KVM
 from test_kunit import run_kunit
 from test_kvm import Program, run_programs
 from test_selftests import expect_passes, run_on
@@ -49,10 +50,10 @@ def with_driver(machine, part, share):
 
 def test_fixes(machine):
     programs = Program("set_id_regs"), Program("vpmu_counter_access")
-    with built("1-fixes", "kernel-unpatched", kernel.stock_options()) as (image, tree):
-        each_patch.kvm_selftests("1-fixes", tree, [f"aarch64/{x.command}" for x in programs])
+    with built("1-fixes", kernel.UNPATCHED, kernel.stock_options()) as (image, tree):
+        each_patch.kvm_selftests("1-fixes", tree, [f"{KVM}/{x.command}" for x in programs])
         results = run_programs(machine, "1-fixes",
-                               dict(kernel=image, share=tree.obj / "kvm/aarch64"), programs)
+                               dict(kernel=image, share=tree.obj / "kvm" / KVM), programs)
     for program in programs:
         program.judge(*results[program])
 

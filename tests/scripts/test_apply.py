@@ -4,11 +4,11 @@ import os
 import shutil
 
 import pytest
-from brbe import kernel, usertree
+from brbe import cache, kernel, usertree
 from brbe.apply import apply
-from brbe.bases import LTS
+from brbe.bases import BASE, BASES, LTS
 from brbe.git import commit_base, git
-from brbe.steps import Failure
+from brbe.steps import Failure, capture
 from brbe.sync import sync
 from toy import UPSTREAM, add_hook, contents, makefile, state, write_files
 
@@ -35,7 +35,7 @@ def test_applies_once(toy, make_tree):
     ({"Makefile": makefile("6.1", 12)}, "is Linux 6.1.12"),
     ({"Makefile": makefile(LTS, 8)}, f"{LTS}.8; .*sched_task"),
     ({"Makefile": "all:\n"}, "not the top of a Linux"),
-    ({"other.c": "changed\n"}, "(?s)other-use.* does not apply.*other.c"),
+    ({"other.c": "changed\n"}, "(?s)other-use.* does not apply.*other.c.*SOURCE="),
     ({"drivers/new.c": "mine\n"}, "driver-add.*drivers/new.c"),
 ])
 def test_a_refused_tree_is_unchanged(toy, make_tree, changes, error):
@@ -131,9 +131,9 @@ def patched(toy, home, monkeypatch):
 
 
 @pytest.mark.parametrize("reverted, report", [
-    (["other.c"], r"has 2 of the 3 patches, and\n  lacks other-use\S+$"),
-    (["core.c"], r"has 2 of the 3 patches, and\n  lacks core-make\S+$"),
-    (["run.sh", "other.c"], r"has 1 of .*\n  lacks part of driver-\S+\n  lacks other-\S+$"),
+    (["other.c"], r"has 2 of the 3 patches, and\n  lacks other-use\S+\nIf"),
+    (["core.c"], r"has 2 of the 3 patches, and\n  lacks core-make\S+\nIf"),
+    (["run.sh", "other.c"], r"has 1 of .*\n  lacks part of driver-\S+\n  lacks other-\S+\nIf"),
 ])
 def test_a_partly_patched_tree_is_told_what_it_lacks(toy, patched, reverted, report):
     for path in reverted:
@@ -157,3 +157,32 @@ def test_the_copy_of_a_users_tree_follows_it(make_tree, home):
     write_files(tree, {"core.c": "edited\n", "added file.c": "added\n"})
     (tree / "other.c").unlink()
     assert contents(sync(*usertree.snapshot(tree), home / "parent")) == contents(tree)
+
+
+@pytest.mark.parametrize("kind", ["tarball", "tree"])
+def test_a_source_takes_the_place_of_debians(toy, home, monkeypatch, kind):
+    monkeypatch.setattr(kernel, "REPO", toy.root)
+    monkeypatch.setattr(kernel, "CACHE", cache.CACHE)
+    monkeypatch.delenv("KERNEL", raising=False)
+    capture(["tar", "-caf", "linux.tar.xz", toy.base.name], home)
+    monkeypatch.setenv("SOURCE", str(home / "linux.tar.xz" if kind == "tarball" else toy.base))
+    assert contents(sync(*kernel.patched(), home / "parent")) == contents(toy.tree)
+
+    (other,) = {*BASES} - {BASE}
+    write_files(toy.base, {"Makefile": makefile(other)})
+    capture(["tar", "-caf", "linux.tar.xz", toy.base.name], home)
+    with pytest.raises(Failure, match=f"add BASE={other}"):
+        kernel.patched()
+
+
+@pytest.mark.parametrize("command, error", [
+    ("echo text >source", "(?s)unpacking.*tar: "),
+    ("touch a b; tar -cf source a b", "not a tarball of Linux"),
+    (":", "source is not the top of a Linux"),
+])
+def test_a_bad_source_is_named(home, monkeypatch, command, error):
+    capture(["sh", "-c", command], home)
+    monkeypatch.delenv("KERNEL", raising=False)
+    monkeypatch.setenv("SOURCE", str(home / "source"))
+    with pytest.raises(Failure, match=error):
+        kernel.upstream()

@@ -18,7 +18,7 @@ CHANGES = ("os.chmod", "os.chown", "os.mkdir", "os.remove", "os.rename", "os.rmd
            "shutil.rmtree", "subprocess.Popen")
 
 
-def in_child(root, tree, prepare=lambda: None):
+def in_child(root, tree, prepare=lambda: None, change=apply):
     """Apply as make does, in a process group of its own, and return the exit status."""
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -29,7 +29,7 @@ def in_child(root, tree, prepare=lambda: None):
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         prepare()
-        exit_with(lambda: apply(root, tree))
+        exit_with(lambda: change(root, tree))
     except SystemExit as end:
         status = end.code or 0
     finally:

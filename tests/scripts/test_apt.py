@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 
 import pytest
 from brbe import apt, sources, steps
+from brbe.bases import LTS, TESTED
 from brbe.steps import Failure, capture
 from toy import write_files
 
-PACKAGES = {"tool": "Suggests: extra\n", "extra": "", "meson": ""}
+PACKAGES = {"tool": "Suggests: extra\n", "extra": "", "meson": "", "linux-source-99.1": ""}
 PIN = "Package: tool\nPin: release *\nPin-Priority: -1\n"
 
 
@@ -163,16 +164,24 @@ def test_an_installation_disc_is_no_mirror(machine, server):
 def test_a_machine_with_no_source_of_the_kernel_is_told_so(machine, codename, error):
     machine(codename=codename)
     with pytest.raises(Failure, match=error):
-        sources.linux()
+        sources.linux(LTS)
 
 
 @pytest.mark.parametrize("codename", ["bookworm", "trixie"])
 def test_the_kernel_is_sought_in_the_machines_own_release(machine, server, codename):
     machine({"sources.list": f"deb {server.url}/security {codename}-security main\n"}, codename)
     with pytest.raises(Failure, match="404"):
-        sources.linux()
+        sources.linux(LTS)
     assert {request.rpartition("/")[0] for request in server.requests if "Release" in request} == {
         f"/debian/dists/{codename}", f"/security/dists/{codename}-security"}
+
+
+def test_a_kernel_that_debian_has_dropped_is_named_with_a_way_out(machine, monkeypatch):
+    machine()
+    monkeypatch.setattr(sources, "suites", lambda *_: ["bookworm"])
+    with pytest.raises(Failure, match=f"no longer has linux-source-{LTS}; it has linux-source-99.1"
+                                      f".*linux-{TESTED[LTS]}.tar.xz.*SOURCE="):
+        sources.linux(LTS)
 
 
 @pytest.mark.parametrize("codename", ["bookworm", "trixie"])

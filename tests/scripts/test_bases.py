@@ -6,8 +6,9 @@ import pytest
 from brbe import export, mail, tree
 from brbe.apply import apply
 from brbe.bases import BASES, LTS, MAINLINE, kvm_folder
+from brbe.paths import REPO
 from brbe.series import Series
-from brbe.steps import Failure
+from brbe.steps import Failure, capture
 from toy import UPSTREAM, Toy, contents, makefile, write_files
 
 KVM = "tools/testing/selftests/kvm"
@@ -207,3 +208,17 @@ def test_cover_letters_serve_both_unless_a_base_has_its_own(toys, home):
         assert f"] For {toy.version}\n" in (home / "out/cover-letter.txt").read_text()
         assert [numbers for numbers, _ in mail.parts(Series(toy.root, toy.version)).values()] == [
             range(second), range(second, 5)]
+
+
+def test_the_manuals_way_to_follow_upstream(pair, home):
+    here, theirs = pair.here, pair.there.series.patches
+    write_files(here.base, {"core.c": (here.base / "core.c").read_text().replace("line 7", "7")})
+    with pytest.raises(Failure, match="(?s)core-make-room.patch does not apply.*Follow upstream"):
+        here.series.files(here.base)
+    capture(["tar", "-cf", "new.tar", here.base.name], home)
+    manual = (REPO / "docs/contributing.md").read_text()
+    commands = manual.partition("cd trees/refresh\n")[2].partition("cd ../..")[0]
+    capture(["sh", "-ec", commands], here.tree, env={"NEW": str(home / "new.tar")})
+    here.export()
+    assert b"room\nline 6\n7\n" in here.series.files(here.base)["core.c"].content
+    assert pair.there.series.patches == theirs

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The cache, the steps of a build, and the Makefile."""
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import tap
 from brbe import cache, kconfig, kernel, lint, perf, steps
+from brbe.bases import LTS, MAINLINE
 from brbe.patch import File
 from brbe.paths import BUILD, REPO
 from brbe.steps import Failure
@@ -152,3 +154,32 @@ def test_an_exception_excuses_only_its_type_and_files():
               "a/x.c:2: ERROR:SPACING: no\n"]
     exceptions = "CAMELCASE a/* The architecture's names.\nSPACING a/*\n"
     assert lint.unexcused("".join(report), exceptions) == "".join(report[1:])
+
+
+@pytest.mark.parametrize("base", ["7", f"{LTS} {MAINLINE}", "$(shell false)", "%"])
+def test_an_unknown_base_is_refused(base):
+    assert f"BASE must be {LTS} or {MAINLINE}, not {base}." in make("help", f"BASE={base}").stderr
+
+
+def test_mainline_is_built_in_a_folder_of_its_own():
+    plan = make("--dry-run", "--always-make", "demo", "demo-kvm", "test-stress", "oracle",
+                "test-model", "bench", f"BASE={MAINLINE}").stdout
+    assert {*re.findall(r"\bbuild/([^/\s]+)", plan)} == {MAINLINE}
+
+
+@pytest.mark.parametrize("lint, compiling, last", [
+    (":", "echo 2 passed, 0 failed", "7 passed, 0 failed"),
+    (":", "echo 1 passed, 2 failed; false", "6 passed, 2 failed"),
+    ("false", "false", "5 passed, 2 failed"),
+])
+def test_ci_adds_up_both_bases(tmp_path, lint, compiling, last):
+    File(f"""#!/bin/sh
+case "$*" in
+lint) {lint};;
+test) echo ok; echo 5 passed, 0 failed;;
+"test-compile BASE={MAINLINE}") {compiling};;
+esac""".encode(), executable=True).write(tmp_path / "make")
+    done = subprocess.run([REPO / ".ci/run"], env={"PATH": f"{tmp_path}:/usr/bin:/bin"},
+                          capture_output=True, text=True)
+    assert re.findall(".* passed, .*", done.stdout) == done.stdout.splitlines()[-1:] == [last]
+    assert done.returncode == (not last.endswith(" 0 failed"))

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 from brbe import export, kernel, mail, sources, survey, tree
-from brbe.bases import BASE, BASES, LTS, paths_on
+from brbe.bases import BASE, BASES, LTS, TESTED, paths_on
+from brbe.cache import digest
 from brbe.git import commit_base
 from brbe.paths import BUILD, REPO
 from brbe.series import Series
@@ -47,7 +48,12 @@ def test_a_tree_without_the_last_two_patches_is_told_so(home):
             file.write(linux / path)
     with pytest.raises(Failure) as error:
         survey.missing_files(Series(REPO), linux)
-    assert str(error.value).splitlines()[1:] == [f"  lacks {but_one}", f"  lacks {last}"]
+    assert str(error.value).splitlines()[1:-1] == [f"  lacks {but_one}", f"  lacks {last}"]
+
+
+def digests(files):
+    return {path: digest(file.content) for path, file in files.items()
+            if not path.startswith((".pc/", "debian/")) and not path.endswith(".orig")}
 
 
 @pytest.fixture(scope="module")
@@ -65,13 +71,25 @@ def test_the_tarballs_instructions_work(tarball, home, heading):
     commit_base(linux)
     for folder in "debian/patches", "debian/config/arm64":
         (linux / folder).mkdir(parents=True)
-    commands = (dist / "README").read_text().partition(heading)[2].split("\n\n")[1]
-    capture(["sh", "-ec", commands], linux, env={"BRBE": str(dist)})
-    got = {path: file.content for path, file in contents(linux).items()
-           if not path.startswith((".pc/", "debian/", "Makefile")) and not path.endswith(".orig")}
-    assert got == {path: file.content
-                   for path, file in Series(REPO).files(REAL["linux"][1]).items()}
+
+    def follow(heading):
+        """Digests, so that a failure prints no source."""
+        commands = (dist / "README").read_text().partition(heading)[2].split("\n\n")[1]
+        capture(["sh", "-ec", commands], linux, env={"BRBE": str(dist)})
+        return digests(contents(linux))
+
+    before = digests(contents(linux))
+    assert follow(heading) == before | digests(Series(REPO).files(REAL["linux"][1]))
+    assert follow("do this instead:" if "Debian" in heading else "files or none:") == before
     assert (dist / "patches/cover-letter.txt").exists()
+
+
+@pytest.mark.xdist_group("tarball")
+def test_the_tarball_says_what_it_is(tarball):
+    readme = subprocess.run(["tar", "-xzO", f"linux-{BASE}-brbe/README"], input=tarball,
+                            capture_output=True).stdout.decode()
+    assert f"Commit:   {capture(['git', 'rev-parse', 'HEAD'], REPO).strip()}" in readme
+    assert f"Kernels:  {BASE}." in readme and f"Tested:   {TESTED[BASE]}\n" in readme
 
 
 def test_the_cover_letter_is_filled_in_and_is_no_patch(toy, home):

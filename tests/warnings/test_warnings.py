@@ -30,5 +30,6 @@ def test_no_warning(tree, path):
     with scratch() as work:
         (work / source.name).symlink_to(source)
         (work / "Kbuild").write_text(f"obj-y := {source.stem}.o\nccflags-y := -I{source.parent}\n")
-        output = tree.make(f"checking {path}", f"M={work}", "W=1", "C=1", f"{source.stem}.o")
+        output = tree.make(f"checking {path}", f"M={work}", *kernel.strict_checks(),
+                           f"{source.stem}.o")
     assert "CHECK" in output and not re.search(r"\b(warning|error):", output), output

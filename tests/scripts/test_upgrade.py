@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make upgrade and make unapply."""
+import os
+import shutil
+import signal
+import sys
+
+import pytest
+from brbe import usertree
+from brbe.apply import apply, unapply, upgrade
+from brbe.bases import BASE, LTS
+from brbe.git import commit_base, git
+from brbe.steps import Failure
+from test_apply_stopped import in_child
+from toy import UPSTREAM, contents, makefile, state, write_files
+
+
+def refused(change, toy, tree, error):
+    before = state(tree)
+    with pytest.raises(Failure, match=error):
+        change(toy.root, tree)
+    assert state(tree) == before
+
+
+def edit(tree, files):
+    write_files(tree, files)
+    if usertree.is_git(tree):
+        git(tree, "commit", "--all", "--message=Mine")
+
+
+def release(toy):
+    toy.export()
+    git(toy.root, "add", "--all")
+    git(toy.root, "commit", "--message=Release")
+
+
+@pytest.fixture
+def old(toy, make_tree):
+    """A tree with the first release. The checkout has since changed, lost and gained patches."""
+    commit_base(toy.root)
+    tree = make_tree()
+    apply(toy.root, tree)
+    toy.git("reset", "--hard", "HEAD~")
+    release(toy)
+    toy.fix("core: Make room", {"core.c": UPSTREAM["core.c"].replace("line 3\n", "more room\n")})
+    toy.git("rm", "run.sh")
+    toy.fix("driver: Add it", {"drivers/new.c": "newer\n", "added.c": "added\n"})
+    release(toy)
+    return tree
+
+
+def test_the_series_is_removed_once(toy, make_tree):
+    tree = make_tree()
+    refused(unapply, toy, tree, "does not have the series")
+    apply(toy.root, tree)
+    refused(upgrade, toy, tree, "already has this release")
+    unapply(toy.root, tree)
+    assert contents(tree) == contents(toy.base)
+    refused(upgrade, toy, tree, "does not have the series")
+
+
+def test_an_earlier_release_is_removed(toy, old):
+    unapply(toy.root, old)
+    assert contents(old) == contents(toy.base)
+
+
+def test_an_earlier_release_is_upgraded_and_the_users_changes_stay(toy, old):
+    edit(old, {"core.c": (old / "core.c").read_text() + "mine\n"})
+    refused(apply, toy, old, "make upgrade|does not apply")
+    upgrade(toy.root, old)
+    write_files(toy.tree, {"core.c": (toy.tree / "core.c").read_text() + "mine\n"})
+    assert contents(old) == contents(toy.tree)
+    if usertree.is_git(old):
+        assert git(old, "log", "-4", "--format=%s").splitlines() == [
+            "driver: Add it", "core: Make room", "Remove the BRBE series", "Mine"]
+        assert git(old, "status", "--short") == ""
+
+
+@pytest.mark.parametrize("change", [unapply, upgrade])
+@pytest.mark.parametrize("files, error", [
+    ({"drivers/new.c": "mine\n"}, "closest differs in drivers/new.c"),
+    ({"core.c": "mine\n"}, "(?s)core-make-room.patch cannot be taken out.*core.c"),
+])
+def test_an_edit_to_the_series_is_not_lost(toy, old, change, files, error):
+    edit(old, files)
+    refused(change, toy, old, error)
+
+
+def test_the_old_release_stays_if_the_new_one_does_not_apply(toy, old):
+    write_files(old, {"Makefile": makefile(BASE, 201)})
+    edit(old, {})
+    toy.commit("Makefile: More", {"Makefile": UPSTREAM["Makefile"] + "more\n"})
+    toy.export()
+    refused(upgrade, toy, old, "makefile-more.patch does not apply")
+
+
+def test_the_next_run_finishes_an_upgrade_that_was_killed(toy, old):
+    def watch(event, arguments):
+        if event == "os.rename" and str(arguments[0]) == str(old / "other.c"):
+            os.kill(os.getpid(), signal.SIGKILL)
+    assert in_child(toy.root, old, lambda: sys.addaudithook(watch), upgrade) == -signal.SIGKILL
+    upgrade(toy.root, old)
+    assert contents(old) == contents(toy.tree)
+
+
+def test_a_release_from_before_there_were_two_bases(toy, make_tree):
+    tree = make_tree()
+    apply(toy.root, tree)
+    write_files(tree, {"Makefile": makefile(LTS) + "\n"})
+    edit(tree, {})
+    for number, name in enumerate(toy.series.patches):
+        toy.stored(name).rename(toy.root / f"patches/{number:04}-{name}")
+    shutil.rmtree(toy.root / "patches" / BASE)
+    commit_base(toy.root)
+    git(toy.root, "rm", "-r", ".")
+    unapply(toy.root, tree)
+    assert contents(tree).keys() == UPSTREAM.keys()
+    assert (tree / "core.c").read_text() == UPSTREAM["core.c"]
+
+
+def test_a_file_that_the_series_replaced_comes_back(toy, make_tree, monkeypatch):
+    toy.git("rebase", "--onto", "brbe-base", "HEAD~2")
+    toy.git("rm", "core.c")
+    toy.commit("core: Remove it", {})
+    toy.commit("core: Write it anew", {"core.c": "ours\n"})
+    toy.export()
+    commit_base(toy.root)
+    tree = make_tree()
+    apply(toy.root, tree)
+    toy.fix("core: Write it anew", {"core.c": "better\n"})
+    toy.export()
+    monkeypatch.setenv("SOURCE", str(toy.base))
+    write_files(toy.base, {"Makefile": makefile(BASE, 201)})
+    upgrade(toy.root, tree)
+    assert contents(tree) == contents(toy.tree)
+    if not usertree.is_git(tree):
+        refused(unapply, toy, tree, f"core.c of Linux {BASE}.200 must be put back.*SOURCE=")
+    write_files(toy.base, UPSTREAM)
+    unapply(toy.root, tree)
+    assert contents(tree) == contents(toy.base)
