@@ -17,7 +17,13 @@ $(BUILD)/selftests/run_kselftest.sh: $(wildcard $(SELFTESTS)/*) | headers packag
 	@rsync -a --delete $(OBJ)/selftests/install/ $(@D)
 	@touch $@
 
-.PHONY: selftests test-selftests test-selftests-full test-perf-record test-mutants
+$(BUILD)/abi/abi: tests/host/abi.c $(wildcard $(SELFTESTS)/*.h) $(SELFTESTS)/util.c | headers
+	@mkdir -p $(@D)
+	@$(CROSS_COMPILE)gcc -O2 -Wall -Werror -D_GNU_SOURCE -static -isystem $(BUILD)/usr/include \
+		-I$(SELFTESTS) $(addprefix -I$(BUILD)/linux/tools/,include testing/selftests) \
+		-o $@ $(filter %.c,$^)
+
+.PHONY: selftests test-selftests test-selftests-full test-perf-record test-mutants test-mainline
 selftests: $(BUILD)/selftests/run_kselftest.sh ## Install the driver's kselftests in build/selftests
 test-selftests: qemu kernel rootfs selftests ## Run them on a few kinds of machine
 	@$(QUICK) tests/host/test_selftests.py
@@ -25,5 +31,8 @@ test-selftests-full: qemu kernel rootfs selftests ## Run them on every kind of m
 	@$(PYTEST) tests/host/test_selftests.py --deselect host/test_selftests.py::test_quick
 test-perf-record: qemu kernel rootfs ## Check what Debian's perf records
 	@$(QUICK) tests/host/test_perf_record.py
+test-mainline: $(if $(ON_MAINLINE),qemu kernel kernel-mainline rootfs $(BUILD)/abi/abi)
+test-mainline: ## Compare what programs see with mainline's own driver (slow; needs BASE=7.3)
+	@$(SLOW) tests/host/test_mainline.py
 test-mutants: qemu kernel rootfs selftests ## Check that they catch a broken driver (slow)
 	@$(ALONE) tests/host/test_mutants.py

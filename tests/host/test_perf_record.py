@@ -7,6 +7,7 @@ from pathlib import Path
 
 import perf_data
 import pytest
+from brbe.bases import BASE, MAINLINE
 
 pytestmark = [pytest.mark.xdist_group("perf-record"), pytest.mark.early]
 
@@ -71,7 +72,11 @@ def test_plain_after_typed_has_no_stray_bits(work: Path) -> None:
     typed = entries(work, "typed")
     assert {SYSCALL, ERET} <= {entry.type for entry in typed}, "no system call in the first"
     assert {entry.priv for entry in typed} == {1, 2}, "the first lacks a level"
-    assert not any(entry.type or entry.new_type or entry.priv for entry in entries(work, "plain"))
+    plain = entries(work, "plain")
+    if BASE == MAINLINE:
+        assert all(entry.type and entry.priv == 1 + in_kernel(entry.target) for entry in plain)
+    else:
+        assert not any(entry.type or entry.new_type or entry.priv for entry in plain)
 
 
 def test_plain_has_cycles(work: Path) -> None:

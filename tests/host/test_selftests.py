@@ -9,6 +9,7 @@ from pathlib import Path
 import cpus
 import pytest
 import tap
+from brbe.bases import BASE, MAINLINE
 from brbe.paths import BUILD
 from brbe.steps import log_of
 from cpus import FLAWS, PSEUDO_NMI, UNKIND
@@ -22,6 +23,8 @@ STAYING_UP = ("brbe_open", "brbe_filters", "brbe_fields", "brbe_history", "brbe_
               "brbe_moves", "brbe_isolation")
 # What a kselftest says when it lowers its demands for such a CPU
 NO_HISTORY = "short stacks will do"
+# The kselftests accept a kernel with or without each of these, unless they are told.
+OPTIONAL = ("BRBE_CPU_WIDE_HISTORY", "BRBE_FILLS_UNASKED")
 CAPS = "/sys/bus/event_source/devices/armv8*/caps"
 ONLINE = "/sys/devices/system/cpu/cpu1/online"
 
@@ -40,6 +43,7 @@ class Run:
         run = machine(**MACHINE | self.options).run
         script = f"{self.setup}; set -f"
         script += f"; export BRBE_SUSPEND=1 BRBE_FULL_PERCENT={self.full_percent}"
+        script += "".join(f" {name}={BASE == MAINLINE:d}" for name in OPTIONAL)
         script += "".join(f"; ./{program}" for program in self.programs)
         if "suspend" in script:
             return run(["sh", "-c", FROM_MEMORY.read_text(), "sh", script]).console
@@ -107,6 +111,7 @@ def quick() -> Iterator[tuple[str, Run]]:
     yield "el1-8-awkward", run_on(f"brbe-records=8,brbe-version=1,{AWKWARD}", "el1", programs=(
         "brbe_filters any_* *freezes compiled_code", "brbe_fields", history))
     yield "vhe-16-kind", run_on("brbe-records=16", programs=(history,))
+    yield "rare-vhe", run_on("brbe-records=64", programs=("brbe_rare threads_unlike period*",))
     yield "unlike-64:8:0:32", unlike("64:8:0:32")
     yield "suspend-vhe", suspending("vhe")
     yield "late-interrupts-vhe", late_interrupts("vhe")
@@ -132,6 +137,9 @@ def full() -> Iterator[tuple[str, Run]]:
         kind, nmi = list(hardware)[(m + r + 1) % 3], (m + r) % 2
         yield (f"{mode}-{records}-{kind}{'-nmi' * nmi}",
                run_on(f"brbe-records={records},{hardware[kind]}", mode, PSEUDO_NMI * nmi))
+    yield "rare-vhe-64-kind", run_on("brbe-records=64", programs=("brbe_rare",))
+    yield "rare-nvhe-16-awkward-nmi", run_on(f"brbe-records=16,{AWKWARD}", "nvhe", PSEUDO_NMI,
+                                             programs=("brbe_rare",))
     yield "protected-64-kind", run_on("brbe-records=64", "protected")
     yield "vhe-64-kind-4-cpus", run_on("brbe-records=64", smp=4)
     for sizes, mode in product(("64:8:0:32", "8:64:16:0", "0:32:64:8"), ("vhe", "nvhe")):

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from brbe.bases import BASE, MAINLINE
 from brbe.paths import BUILD
 from brbe.steps import Failure, capture, tail
 from brbe.vm import KERNEL_COMPLAINT
@@ -106,7 +107,7 @@ def run_rounds(machine, hardware: Hardware, kernel: Path, seed: int,
         shutil.copy(BUILD / "oracle/program", folder)
         options = [f"file={BUILD / 'oracle/plugin.so'}", f"report={folder / 'report'}",
                    f"records={hardware.records}", f"irq-delay={delay}",
-                   *find_hooks(kernel / "vmlinux")]
+                   f"mainline={BASE == MAINLINE:d}", *find_hooks(kernel / "vmlinux")]
         if guests := [scenario for scenario in scenarios if scenario.startswith("guest-")]:
             prepare_guest(folder, kernel, seed, guests)
         result = machine(

@@ -10,19 +10,22 @@ from pathlib import Path
 
 import pytest
 from boot import Hardware, Report, run_rounds
+from brbe.bases import BASE, MAINLINE
 from brbe.cache import locked
 from cpus import FLAWS
 
 STEADY = ("steady", "steady-calls", "steady-thread")
+STEADY_WIDE = ("steady-cpu-wide", "steady-cgroup")
 MOVES = ("rseq", "debugger-jump", "uprobe-stepped", "uprobe-simulated", "uprobe-return",
          "emulation", "restart")
 HOST = (*STEADY, "dense", "dense-levels", "user", "switching", "exceptions", "faults", "kernel",
         "levels", "cpu-wide", "cpu-wide-user", "mixed", "mixed-user", "rotation", "frequency",
-        "toggle", "toggle-wide", "throttle", "hotplug", "kvm", "sqlite")
+        "toggle", "toggle-wide", "throttle", "hotplug", "kvm", "sqlite", *STEADY_WIDE)
 PC = (*MOVES, "debugger-step")
+RARE = ("steady-rare", "rare", "rare-cpu-wide")
 GUESTS = ("guest-restore", "guest-user", "guest-levels", "guest-shared", "guest-watched",
           "guest-watched-user")
-SCENARIOS = (*HOST, *PC, "mid-switch", "bulk", *GUESTS)
+SCENARIOS = (*HOST, *PC, *RARE, "mid-switch", "bulk", *GUESTS)
 VIEWS = ("host", "in-guest", "of-guest")
 # The workloads cause no SError and set no watchpoint.
 KINDS = ("b", "br", "bl", "blr", "ret", "cond", "isb", "eret", "call", "trap", "inst_debug",
@@ -47,15 +50,15 @@ Plan = Mapping[Hardware, Sequence[str]]
 # The two unkind machines share the scenarios.
 QUICK: Plan = {
     SOUND[1]: HOST[::2] + ("bulk",),
-    SOUND[6]: HOST + PC + ("mid-switch",) + GUESTS,
-    SOUND[11]: HOST[1::2],
-    SOUND[12]: HOST + PC + GUESTS,
+    SOUND[6]: HOST + PC + RARE + ("mid-switch",) + GUESTS,
+    SOUND[11]: HOST[1::2] + ("rare",),
+    SOUND[12]: HOST + PC + RARE + GUESTS,
     FLAWED[0]: ("steady-thread", "toggle-wide"),
     FLAWED[2]: ("steady-thread", "toggle-wide"),
 }
 # Guests are slow, so half of the sound machines do without.
 FULL: Plan = {
-    hardware: HOST + PC + ("mid-switch",) + ("bulk",) * 20
+    hardware: HOST + PC + RARE + ("mid-switch",) + ("bulk",) * 20
     + GUESTS * (hardware in FLAWED[:2] or hardware in SOUND and hardware.records in (16, 64))
     for hardware in MACHINES}
 # With the least number of good stacks with entries, for each view.
@@ -107,6 +110,10 @@ class Campaign:
                    if not each.unkind and each.flaw.keeps_history == keeps_history}
         assert reports, "no such machine ran"
         return reports
+
+    def kind_total(self, scenario: str) -> Counter[str]:
+        return sum((report.total(scenario)
+                    for report in self.kind_reports(keeps_history=True).values()), Counter())
 
 
 @pytest.fixture(params=[pytest.param(name, marks=MARKS[name]) for name in CAMPAIGNS])
@@ -191,6 +198,27 @@ def test_user_stacks_stay_full_across_switches(campaign):
         assert counts["across_switch"] >= counts["stacks"] / 50 and counts["across_cpus"], (
             f"{hardware}: of {counts['stacks']} stacks only {counts['across_switch']} "
             f"span a switch and {counts['across_cpus']} a migration")
+
+
+@pytest.mark.parametrize("scenario", STEADY_WIDE)
+def test_only_mainline_keeps_history_for_every_task(campaign, scenario):
+    counts = campaign.kind_total(scenario)
+    print(f"{counts['user_whole']} of {counts['samples']} stacks lost nothing; "
+          f"{counts['across_switch']} span a switch and {counts['across_cpus']} a migration")
+    if BASE == MAINLINE:
+        assert whole_share(counts) >= 0.99
+        assert counts["across_switch"] >= counts["stacks"] / 50 and counts["across_cpus"]
+    else:
+        assert counts["stacks"] and not counts["across_switch"]
+
+
+def test_rare_samples_are_full(campaign):
+    counts = campaign.kind_total("steady-rare")
+    switches = counts["switches"] // max(counts["samples"], 1)
+    print(f"with a sample in {switches} switches, {counts['user_whole']} of {counts['samples']} "
+          f"stacks lost nothing, and {counts['across_switch']} span a switch")
+    assert switches >= 100 and counts["across_switch"] >= counts["samples"] / 2
+    assert whole_share(counts) >= 0.99
 
 
 def test_a_failed_self_check_gives_stacks_but_no_history(campaign):

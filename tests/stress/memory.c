@@ -40,12 +40,19 @@ static void fail_every_context(void)
 
 void context_only_where_history_is_kept(uint64_t unused)
 {
+	struct event *wide;
+
 	fail_every_context();
 
 	event_must(SPEC(.branches = 0));
 	event_must(SPEC(.branches = BR_ANY | KERNEL));
 	event_must(SPEC(.branches = BR_ANY | USER | KERNEL));
-	event_must(SPEC(.branches = BR_ANY | USER, .pid = ALL_TASKS));
+	event_must(SPEC(.branches = BR_ANY | USER, .counting = true));
+	wide = event_try(SPEC(.branches = BR_ANY | USER, .pid = ALL_TASKS));
+	if (wide)
+		expect(!setting("CPU_WIDE_HISTORY"), "a CPU-wide event opened without contexts");
+	else
+		expect(setting("CPU_WIDE_HISTORY") && errno == ENOMEM, "a CPU-wide event: %m");
 
 	expect(!event_try(SPEC(.branches = BR_ANY | USER)), "it opened without a context");
 	expect(errno == ENOMEM, "the error was: %m");
@@ -67,7 +74,8 @@ void any_allocation_may_fail_in_open(uint64_t unused)
 		struct event_spec spec = {
 			.branches = BR_ANY | USER,
 			.cycles = true,
-			.counting = true,
+			.period = PERIOD_NEVER,
+			.unmapped = true,
 			.pid = task_walking(walk),
 		};
 		struct event *event;
@@ -105,6 +113,24 @@ void context_may_fail_in_fork(uint64_t unused)
 	expect(!can_fork(), "a child inherited the event without a context");
 	expect(write_text(FAILSLAB "probability", "0"), "cannot stop the failures: %m");
 	expect(can_fork(), "fork still fails");
+}
+
+/* Under a CPU-wide event the fork succeeds, and the child has short stacks for life. */
+void context_missing_under_cpu_wide_event(uint64_t unused)
+{
+	struct event *event = event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS,
+					 .cpu = &machine.cpus[0], .cycles = true, .period = 100003);
+	pid_t pid;
+
+	fail_every_context();
+	pid = tasks_taking_turns(1, 1);
+	expect(write_text(FAILSLAB "probability", "0"), "cannot stop the failures: %m");
+	expect_full_or_cut(event, false);
+
+	task_end(pid);
+	tasks_taking_turns(1, 1);
+	if (setting("CPU_WIDE_HISTORY"))
+		collect(&event->tally.spanning, 10, "stacks of a later task that span a switch");
 }
 
 /* Kmemleak reports an object that is 5 seconds old and the same in two scans. */

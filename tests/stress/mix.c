@@ -63,6 +63,7 @@ static const char * const deed_names[NR_DEEDS] = {
 	[CPU_REPLUGGED]		= "CPUs taken offline and back",
 	[WALK_STACK]		= "stacks compared with a walk",
 	[WALK_BRANCH]		= "branches of those stacks",
+	[CPU_WIDE_STACK]	= "of those stacks from CPU-wide events on user space",
 	[KERNEL_BRANCH]		= "kernel branches checked",
 	[KPROBE_SNAPSHOT]	= "snapshots checked, from a kprobe",
 	[TRACEPOINT_SNAPSHOT]	= "snapshots checked, from a tracepoint",
@@ -278,6 +279,8 @@ static void close_event(struct event **event)
 	events_drain();
 	done(WALK_STACK, (*event)->tally.walked);
 	done(WALK_BRANCH, (*event)->tally.compared);
+	if ((*event)->spec.pid == ALL_TASKS && ((*event)->spec.branches & LEVELS) == BR_USER)
+		done(CPU_WIDE_STACK, (*event)->tally.walked);
 	done(KERNEL_BRANCH, (*event)->tally.kernel);
 	event_close(*event);
 	*event = NULL;

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
-# It is built on the libraries of the driver's and of KVM's kselftests.
+# It is built on the libraries of the driver's and of KVM's kselftests. On mainline, two of KVM's
+# files are left out: they are not needed, and have a read_text() of their own.
 $(BUILD)/stress/stress: $(wildcard tests/stress/*.[ch] $(KVM_SELFTESTS)/*/aarch64/*) \
 		$(BUILD)/selftests/run_kselftest.sh | kvm-selftests
 	@mkdir -p $(@D)
@@ -9,7 +10,8 @@ $(BUILD)/stress/stress: $(wildcard tests/stress/*.[ch] $(KVM_SELFTESTS)/*/aarch6
 			$(addprefix $(KVM_SELFTESTS)/,.. include include/$(KVM_FOLDER))) \
 		-I$(OBJ)/kvm/tools/arch/arm64/include/generated -o $@ \
 		tests/stress/*.c $(SELFTESTS)/snapshot_probe.c $(SELFTESTS)/snapshot_symbols.c \
-		$(OBJ)/selftests/kselftest/arm64/brbe/*.o $(OBJ)/kvm/lib/*.o $(OBJ)/kvm/lib/$(KVM_FOLDER)/*.o
+		$(OBJ)/selftests/kselftest/arm64/brbe/*.o $(OBJ)/kvm/lib/$(KVM_FOLDER)/*.o \
+		$$(ls $(OBJ)/kvm/lib/*.o | grep -v -e /cgroup_util -e /lru_gen_util)
 
 STRESS := qemu kernel-debug rootfs $(BUILD)/stress/stress
 

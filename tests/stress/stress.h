@@ -18,6 +18,7 @@ enum deed {
 	CPU_REPLUGGED,
 	WALK_STACK,
 	WALK_BRANCH,
+	CPU_WIDE_STACK,
 	KERNEL_BRANCH,
 	KPROBE_SNAPSHOT,
 	TRACEPOINT_SNAPSHOT,
@@ -66,6 +67,7 @@ void context_is_small(uint64_t unused);
 void context_only_where_history_is_kept(uint64_t unused);
 void any_allocation_may_fail_in_open(uint64_t unused);
 void context_may_fail_in_fork(uint64_t unused);
+void context_missing_under_cpu_wide_event(uint64_t unused);
 void no_leak(uint64_t unused);
 
 #endif

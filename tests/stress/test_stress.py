@@ -10,6 +10,7 @@ import cpus
 import pytest
 import races
 import tap
+from brbe.bases import BASE, MAINLINE
 from brbe.paths import BUILD
 from brbe.vm import Machine
 
@@ -84,7 +85,7 @@ def boot(make_machine, seed: int, seconds: int) -> None:
           f"{machine.append.split()[0]}", flush=True)
     buffer, *options = machine.cpu.split(",")
     stress = (f"SEED={seed} MIX_MS={seconds * 1000 // SLOWDOWN} "
-              f"SELF_EMPTIES={cpus.SELF_EMPTY in options:d} "
+              f"SELF_EMPTIES={cpus.SELF_EMPTY in options:d} CPU_WIDE_HISTORY={BASE == MAINLINE:d} "
               f"GUESTS_HAVE_BRBE={buffer not in (UNEQUAL, NO_HISTORY):d} ./stress random_mix")
     if seed % 2:
         judge_races(*run(machine, f"echo on >{KCSAN}; {stress}; echo off >{KCSAN}; "

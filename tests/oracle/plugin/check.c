@@ -37,6 +37,8 @@ const char * const kind_names[] = {
 	"inst_debug", "data_debug", "alignment", "inst_fault", "data_fault", "irq",
 };
 
+bool on_mainline;
+
 /* A walk back from a sample, over the steps that its event asked for. */
 struct walk {
 	const struct stack *stack;
@@ -110,7 +112,8 @@ static const char *barred(const struct walk *walk)
 	/* The host knows nothing of a guest's tasks. */
 	if (event->of_guest)
 		return NULL;
-	if (walk->marks & MARK(KIND_SWITCH) && (event->cpu_wide || records_kernel(event)))
+	if (walk->marks & MARK(KIND_SWITCH) &&
+	    (records_kernel(event) || (event->cpu_wide && !on_mainline)))
 		return "kernel or CPU-wide history from before a context switch";
 	if (!visible(event->filter, LEVEL_USER) ||
 	    (step->from_level != LEVEL_USER && step->to_level != LEVEL_USER))
@@ -123,14 +126,15 @@ static const char *barred(const struct walk *walk)
 static const char *wrong_field(__u64 filter, const struct step *step,
 			       const struct perf_branch_entry *entry)
 {
-	bool typed = filter & PERF_SAMPLE_BRANCH_TYPE_SAVE;
+	bool typed = on_mainline || filter & PERF_SAMPLE_BRANCH_TYPE_SAVE;
 	unsigned int priv = PERF_BR_PRIV_UNKNOWN;
 
 	if (entry->type != (typed ? kinds[step->kind].type : 0) ||
 	    entry->new_type != (typed ? kinds[step->kind].new_type : 0))
 		return "wrong type";
 
-	if (filter & PERF_SAMPLE_BRANCH_PRIV_SAVE && step->to_level <= LEVEL_KERNEL)
+	if ((on_mainline || filter & PERF_SAMPLE_BRANCH_PRIV_SAVE) &&
+	    step->to_level <= LEVEL_KERNEL)
 		priv = step->to_level == LEVEL_USER ? PERF_BR_PRIV_USER : PERF_BR_PRIV_KERNEL;
 	/* Hardware gives no level for a target that it does not record. */
 	if (entry->priv != priv && (entry->priv || entry->to))

@@ -42,6 +42,8 @@ struct verdict {
 };
 
 extern const char * const kind_names[];
+/* There, CPU-wide events keep each task's history, and save_type and priv are implied. */
+extern bool on_mainline;
 
 static inline bool records_kernel(const struct oracle_event *event)
 {

@@ -221,8 +221,11 @@ static void judge(struct event *event, const struct oracle_sample *sample,
 	struct counts *counts = &view_counts[event->view];
 	struct verdict verdict;
 	struct stack stack;
+	bool hidden;
 
-	if (!interrupted_guest(sample) && sample->ip != steps[moment->irq].from)
+	/* Mainline hides where an event with exclude_kernel skidded to. */
+	hidden = on_mainline && !sample->ip && steps[moment->irq].from_level != LEVEL_USER;
+	if (!interrupted_guest(sample) && !hidden && sample->ip != steps[moment->irq].from)
 		die("a sample at %#llx is paired with an interrupt at %#llx",
 		    sample->ip, steps[moment->irq].from);
 	if (!event->attr.filter)
@@ -314,9 +317,14 @@ static void judge_cpu(unsigned int cpu)
 
 void round_end(void)
 {
+	__u64 switches = 0;
+
 	for (int cpu = 0; cpu <= VCPU; cpu++)
 		judge_cpu(cpu);
 
+	for (__u32 at = 1; at < nr_steps; at++)
+		switches += steps[at].kind == KIND_SWITCH;
+	print_count(VIEW_HOST, "", "switches", switches);
 	print_count(VIEW_HOST, "", "steps", nr_steps - 1);
 	for (int view = 0; view < NR_VIEWS; view++)
 		print_counts(view);

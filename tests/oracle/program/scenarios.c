@@ -147,9 +147,44 @@ static void open_steady_thread(void)
 	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_ANY, 2503);
 }
 
+static void open_steady_cpu_wide(void)
+{
+	open_steady(SCOPE_CPU_WIDE, PERF_SAMPLE_BRANCH_ANY, 2003);
+}
+
+static void open_steady_cgroup(void)
+{
+	open_steady(SCOPE_CGROUP, PERF_SAMPLE_BRANCH_ANY, 2003);
+}
+
 static void open_steady_calls(void)
 {
 	open_steady(SCOPE_INHERITED, PERF_SAMPLE_BRANCH_ANY_CALL, 5003);
+}
+
+/* A hundred switches or more for each sample, so that most of them save nothing. */
+static void open_steady_rare(void)
+{
+	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_ANY, 30011);
+}
+
+static void open_rare_in(enum scope scope)
+{
+	struct event event = random_event(scope, USER);
+
+	event.count_user = true;
+	event.period = (event.count_kernel ? 500000 : 20000) + random_below(20000);
+	open_together(event, user_level);
+}
+
+static void open_rare(void)
+{
+	open_rare_in(SCOPE_INHERITED);
+}
+
+static void open_rare_cpu_wide(void)
+{
+	open_rare_in(random_below(2) ? SCOPE_CPU_WIDE : SCOPE_CGROUP);
 }
 
 static void open_user(void)
@@ -410,6 +445,11 @@ static const struct scenario scenarios[] = {
 	{ "steady", open_steady_any, NULL, SWITCHING, 2, 3, 6 },
 	{ "steady-thread", open_steady_thread, NULL, SWITCHING, 2, 2, 8 },
 	{ "steady-calls", open_steady_calls, NULL, SWITCHING, 3, 3, 6 },
+	{ "steady-cpu-wide", open_steady_cpu_wide, NULL, SWITCHING, 2, 3, 6 },
+	{ "steady-cgroup", open_steady_cgroup, NULL, SWITCHING, 2, 3, 6 },
+	{ "steady-rare", open_steady_rare, NULL, SWITCHING, 1, 1, 100 },
+	{ "rare", open_rare, NULL, SWITCHING, 1, 3, 30 },
+	{ "rare-cpu-wide", open_rare_cpu_wide, NULL, SWITCHING, 1, 3, 30 },
 	{ "user", open_user, NULL, EVERYTHING, 6, 3, 10 },
 	{ "dense", open_user, NULL, EVERYTHING, 80, 3, 15 },
 	{ "dense-levels", open_dense_levels, NULL, EVERYTHING, 40, 3, 15 },

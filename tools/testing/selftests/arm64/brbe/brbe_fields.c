@@ -11,7 +11,7 @@
 #define MAX_CYCLES	0xffff
 
 static struct {
-	uint64_t predicted, mispredicted, timed;
+	uint64_t entries, predicted, mispredicted, timed, typed, with_priv;
 	uint64_t system_calls, faults, interrupts, returns, pairs;
 	uint64_t breakpoints, misaligned, not_executable;
 } seen;
@@ -22,12 +22,23 @@ static void count_fields(const struct sample *sample)
 		seen.predicted += sample->entries[i].predicted;
 		seen.mispredicted += sample->entries[i].mispred;
 		seen.timed += !!sample->entries[i].cycles;
+		seen.typed += !!sample->entries[i].type;
+		seen.with_priv += !!sample->entries[i].priv;
 	}
+	seen.entries += sample->nr;
+}
+
+/* Of the fields that are only promised to those who ask, all entries have one or none has. */
+static void expect_unasked(uint64_t filled)
+{
+	expect(!filled || filled == seen.entries, "%lu of %lu entries have a field unasked", filled,
+	       seen.entries);
+	expect_optional("BRBE_FILLS_UNASKED", filled);
 }
 
 /*
- * The checker rejects any field that the event did not ask for. The other
- * event asks for the opposite, and runs first so as to leave its fields behind.
+ * The checker rejects any field that the event opted out of. The other event
+ * asks for the opposite, and runs first so as to leave its fields behind.
  */
 static void options(uint64_t asked)
 {
@@ -44,6 +55,10 @@ static void options(uint64_t asked)
 		       seen.predicted, seen.mispredicted);
 	if (!(asked & BR_NO_CYCLES))
 		expect(seen.timed, "no entry has a cycle count");
+	if (!(asked & BR_TYPE))
+		expect_unasked(seen.typed);
+	if (!(asked & BR_PRIV))
+		expect_unasked(seen.with_priv);
 }
 
 /* Exceptions are the entries with a new_type to leave behind. */
@@ -60,7 +75,10 @@ static void plain_after_typed(uint64_t unused)
 	event_close(event);
 
 	spec.branches &= ~(BR_TYPE | BR_PRIV);
+	spec.inspect = count_fields;
 	expect_kernel(event_must(&spec));
+	expect_unasked(seen.typed);
+	expect_unasked(seen.with_priv);
 }
 
 static uint64_t lap_cycles[2 * MAX_RECORDS], nr_laps;

@@ -3,9 +3,6 @@
  * A task event that records user space alone keeps its history: its stacks are
  * exact and full although the task is disturbed every few branches.
  */
-#include <pthread.h>
-#include <stdio.h>
-
 #include "check.h"
 #include "task.h"
 
@@ -47,18 +44,6 @@ static void sleeps_after(uint64_t steps)
 	expect_full(open_user(BR_ANY, task_walking(walk_sleeping(steps))));
 }
 
-static long switches(pid_t tid)
-{
-	char path[64], status[4096], *line;
-	long total = 0;
-
-	snprintf(path, sizeof(path), "/proc/%d/status", tid);
-	expect(read_text(path, status, sizeof(status)), "cannot read %s: %m", path);
-	for (line = status; (line = strstr(line, "ctxt_switches:")); line++)
-		total += atol(strchr(line, ':') + 1);
-	return total;
-}
-
 static struct walk *turns[2];
 static uint64_t first_walks_steps;
 
@@ -83,7 +68,7 @@ static void expect_full_with_a_switch_each_step(struct event *event)
 	pin_to(machine.cpus[machine.nr_cpus - 1]);
 	event->spec.inspect = keep_steps;
 	expect_full(event);
-	count = switches(turns[0]->owner);
+	count = task_switches(turns[0]->owner);
 	expect(first_walks_steps && count >= first_walks_steps, "%ld switches in %lu steps", count,
 	       first_walks_steps);
 }
@@ -109,20 +94,6 @@ static void agrees_with_caps(uint64_t unused)
 	expect_full(open_user(BR_ANY, task_walking(turns[0])));
 }
 
-static void *second_thread(void *unused)
-{
-	walk_second_turn(turns[1]);
-	return NULL;
-}
-
-static void two_threads(void *unused)
-{
-	pthread_t thread;
-
-	expect(!pthread_create(&thread, NULL, second_thread, NULL), "cannot start a thread");
-	walk_as_owner(turns[0]);
-}
-
 /*
  * Perf swaps the two threads' contexts, and neither adds nor removes an event.
  * So they share one period.
@@ -132,7 +103,7 @@ static void threads_switch_every_8_branches(uint64_t unused)
 	make_turns();
 	expect_full_with_a_switch_each_step(event_open(.branches = BR_ANY | USER, .inherit = true,
 						       .period = 797,
-						       .pid = task_new(two_threads, NULL)));
+						       .pid = task_threads(turns)));
 }
 
 static void migration(uint64_t classes)

@@ -70,12 +70,12 @@ static void check_cgroup_member(const struct sample *sample)
 }
 
 /* Returns NULL if this kind of hierarchy does not have the perf_event controller. */
-static struct event *open_in_new_cgroup(const char *type, const char *options)
+static struct event *open_in_new_cgroup(const char *type, const char *options, uint64_t period)
 {
 	struct event_spec spec = {
 		.branches = BR_ANY | USER,
 		.cgroup = true,
-		.period = PERIOD_SHORT,
+		.period = period,
 		.inspect = check_cgroup_member,
 	};
 	struct event *event;
@@ -92,25 +92,115 @@ static struct event *open_in_new_cgroup(const char *type, const char *options)
 	return event;
 }
 
-static void cgroup_event(uint64_t unused)
+static struct event *open_cgroup_of(pid_t member, uint64_t period)
 {
 	char path[PATH_MAX], pid[16];
 	struct event *event;
 
 	need_root();
-	cgroup_member = tasks_taking_turns(2, 3);
+	cgroup_member = member;
 	expect(mkdtemp(cgroup_root), "mkdtemp: %m");
 	snprintf(cgroup_dir, sizeof(cgroup_dir), "%s/brbe-%d", cgroup_root, getpid());
 	atexit(remove_cgroups);
 
-	event = open_in_new_cgroup("cgroup2", NULL) ?: open_in_new_cgroup("cgroup", "perf_event");
+	event = open_in_new_cgroup("cgroup2", NULL, period) ?:
+		open_in_new_cgroup("cgroup", "perf_event", period);
 	if (!event)
 		skip("no cgroup hierarchy has the perf_event controller");
 
 	snprintf(path, sizeof(path), "%s/cgroup.procs", cgroup_dir);
 	snprintf(pid, sizeof(pid), "%d", cgroup_member);
 	expect(write_text(path, pid), "cannot write %s: %m", path);
-	expect_exact(event);
+	return event;
+}
+
+static void cgroup_event(uint64_t unused)
+{
+	expect_exact(open_cgroup_of(tasks_taking_turns(2, 3), PERIOD_SHORT));
+}
+
+/* The event is off the CPU while the other task runs. */
+static void cgroup_history(uint64_t unused)
+{
+	bool kept = cpu_wide_history_is_kept();
+
+	expect_full_or_cut(open_cgroup_of(tasks_taking_turns(1, 1), PERIOD_ANY), kept);
+}
+
+/* Two tasks share the period, and it is long enough for each to fill a stack. */
+static struct event *open_first_cpu(uint64_t classes)
+{
+	return event_open(.branches = classes | USER, .pid = ALL_TASKS, .cpu = &machine.cpus[0],
+			  .period = classes == BR_ANY ? 797 : 2999);
+}
+
+/* This task would use up periods too, and so bring the others' samples close together. */
+static void expect_own_history(struct event *event, bool kept)
+{
+	need_cpus(2);
+	pin_to(machine.cpus[1]);
+	expect_full_or_cut(event, kept);
+}
+
+static void cpu_wide_history(uint64_t classes)
+{
+	bool kept = cpu_wide_history_is_kept();
+
+	tasks_taking_turns(1, 1);
+	expect_own_history(open_first_cpu(classes), kept);
+}
+
+static void cpu_wide_history_of_later_tasks(uint64_t threads)
+{
+	bool kept = cpu_wide_history_is_kept();
+	struct event *event = open_first_cpu(BR_ANY);
+	struct walk *turns[] = { walk_new(1), walk_new(1) };
+
+	walks_take_turns(turns[0], turns[1]);
+	if (threads) {
+		task_threads(turns);
+	} else {
+		task_walking(turns[0]);
+		task_new(walk_second_turn, turns[1]);
+	}
+	expect_own_history(event, kept);
+}
+
+/* Only one CPU samples, as another's overflow just before would drop the history. */
+static void cpu_wide_history_with_migration(uint64_t unused)
+{
+	bool kept = cpu_wide_history_is_kept();
+
+	task_migrating(1);
+	for (unsigned int i = 1; i < machine.nr_cpus; i++)
+		event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS, .cpu = &machine.cpus[i],
+			   .period = PERIOD_NEVER);
+	expect_own_history(open_first_cpu(BR_ANY), kept);
+}
+
+/* The two events have a history in common, which must outlive either. */
+static void cpu_wide_history_beside_task_event(uint64_t unused)
+{
+	bool kept = cpu_wide_history_is_kept();
+	struct event *task = event_open(.branches = BR_ANY | USER, .period = PERIOD_NEVER,
+					.pid = tasks_taking_turns(1, 1));
+	struct event *wide = open_first_cpu(BR_ANY);
+
+	expect_own_history(wide, kept);
+	event_close(task);
+	expect_own_history(wide, kept);
+}
+
+static void task_history_beside_cpu_wide_event(uint64_t unused)
+{
+	struct event *wide = event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS,
+					.period = PERIOD_NEVER);
+	struct event *task = event_open(.branches = BR_ANY | USER, .period = PERIOD_ANY,
+					.pid = tasks_taking_turns(1, 1));
+
+	expect_full(task);
+	event_close(wide);
+	expect_full(task);
 }
 
 static struct walk *parent_walk, *child_walk;
@@ -278,6 +368,14 @@ static const struct test tests[] = {
 	  BR_IND_JUMP | USER | KERNEL },
 	{ "cpu_wide_beside_task_event", cpu_wide_beside_task_event },
 	{ "cgroup", cgroup_event },
+	{ "history_cpu_wide", cpu_wide_history, BR_ANY },
+	{ "history_cpu_wide_any_call", cpu_wide_history, BR_ANY_CALL },
+	{ "history_cpu_wide_later_processes", cpu_wide_history_of_later_tasks, false },
+	{ "history_cpu_wide_later_threads", cpu_wide_history_of_later_tasks, true },
+	{ "history_cpu_wide_migration", cpu_wide_history_with_migration },
+	{ "history_cpu_wide_beside_task_event", cpu_wide_history_beside_task_event },
+	{ "history_of_task_beside_cpu_wide", task_history_beside_cpu_wide_event },
+	{ "history_cgroup", cgroup_history },
 	{ "fork_starts_empty", fork_starts_empty },
 	{ "kernel_needs_permission", kernel_needs_permission, KERNEL },
 	{ "hypervisor_needs_permission", kernel_needs_permission, BR_HV },

@@ -333,6 +333,36 @@ static void user_history_kept_beside_tracer(uint64_t unused)
 	expect_snapshots_of(&probe, pid);
 }
 
+static struct probe anytime[3];
+/* Keeps the snapshots' tally apart from the samples'. */
+static struct event snapshots;
+
+static void check_snapshots(const struct sample *unused)
+{
+	struct snapshot snapshot;
+
+	for (size_t i = 0; i < ARRAY_SIZE(anytime); i++)
+		for (int n = 0; n < SNAPSHOTS && probe_next(&anytime[i], &snapshot); n++)
+			checked(&snapshots, &snapshot);
+}
+
+/* Most of these come when the driver has seen no need to save the task's records. */
+static void between_rare_samples(uint64_t unused)
+{
+	pid_t pid = tasks_taking_turns(1, 1);
+	struct event *event;
+
+	event = event_open(.branches = BR_ANY | USER, .pid = pid, .period = PERIOD_RARE,
+			   .inspect = check_snapshots);
+	snapshots.spec = event->spec;
+	anytime[0] = probe_overflow(timer_interrupts(pid, 20011));
+	anytime[1] = probe_tracepoint("sched_switch");
+	anytime[2] = probe_tracepoint("sys_exit");
+
+	collect(&event->tally.warm, SNAPSHOTS / 2, "stacks of a walk");
+	collect(&snapshots.tally.compared, SNAPSHOTS / 2, "branches of a walk in snapshots");
+}
+
 static struct range program, helper;
 static uint64_t stacks_after_snapshot;
 
@@ -491,6 +521,7 @@ static const struct test tests[] = {
 	{ "filter_both_levels", follows_filter, BR_ANY | USER | KERNEL },
 	{ "user_history_kept", user_history_kept },
 	{ "user_history_kept_beside_tracer", user_history_kept_beside_tracer },
+	{ "between_rare_samples", between_rare_samples },
 	{ "no_hidden_gap", no_hidden_gap, BR_ANY | KERNEL },
 	{ "no_hidden_gap_both_levels", no_hidden_gap, BR_ANY | USER | KERNEL },
 	{ "no_hidden_gap_at_kprobe", no_hidden_gap_at_kprobe },

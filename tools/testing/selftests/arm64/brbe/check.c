@@ -132,13 +132,12 @@ static const char *field_error(uint64_t branches, const struct perf_branch_entry
 	if ((branches & BR_NO_CYCLES) && e->cycles)
 		return "a cycle count, despite no_cycles";
 
-	if (!(branches & BR_PRIV) && e->priv)
-		return "a privilege level that was not asked for";
-	if ((branches & BR_PRIV) && e->priv != priv && (e->to || e->priv))
+	/* A kernel may fill these in unasked, but then they too must be true. */
+	if (e->priv != priv && (e->priv || ((branches & BR_PRIV) && e->to)))
 		return "not the target's privilege level";
 
-	if (!(branches & BR_TYPE))
-		return e->type || e->new_type ? "a type that was not asked for" : NULL;
+	if (!(branches & BR_TYPE) && !e->type && !e->new_type)
+		return NULL;
 	if (!wants_type(branches, e->type))
 		return "a type that the filter excludes";
 	if (e->new_type && e->type != PERF_BR_EXTEND_ABI)
@@ -195,12 +194,14 @@ static void check_kernel_returns(const struct sample *sample)
 /**
  * struct match - how far a stack agrees with a walk
  * @entries: the number that agree
+ * @spans: those reach across an action
  * @error: why the next does not, or NULL if the whole stack is right
  * @index: of that entry in the stack
  * @wanted: what it should have been
  */
 struct match {
 	unsigned int entries;
+	bool spans;
 	const char *error;
 	uint64_t index;
 	struct branch wanted;
@@ -225,8 +226,9 @@ static struct match match_walk(const struct walk *walk, uint64_t n, uint64_t bra
 					m.error = "a branch from before the walk began";
 				return m;
 			}
-			if (--n % BRANCHES_PER_STEP == 0 && m.entries && walk->actions_cut &&
-			    walk_acts(walk, n / BRANCHES_PER_STEP)) {
+			m.spans |= --n % BRANCHES_PER_STEP == 0 && m.entries &&
+				   walk_acts(walk, n / BRANCHES_PER_STEP);
+			if (m.spans && walk->actions_cut) {
 				m.error = "history that the action should have dropped";
 				return m;
 			}
@@ -237,7 +239,7 @@ static struct match match_walk(const struct walk *walk, uint64_t n, uint64_t bra
 			m.error = "not the branch that ran";
 			return m;
 		}
-		if ((branches & BR_TYPE) && e->type != m.wanted.type) {
+		if (e->type && e->type != m.wanted.type) {
 			m.error = "the wrong type";
 			return m;
 		}
@@ -249,7 +251,7 @@ static struct match match_walk(const struct walk *walk, uint64_t n, uint64_t bra
 /* In sigreturn, the registers are already this walk's and the stack is the handler's. */
 static bool is_being_resumed(const struct walk *walk, const struct sample *sample)
 {
-	for (uint64_t i = 0; i < sample->nr && is_kernel(sample->ip); i++)
+	for (uint64_t i = 0; i < sample->nr && !is_user(sample->ip); i++)
 		if (is_user(sample->entries[i].from) && is_user(sample->entries[i].to))
 			return walk_at(sample->entries[i].to) != walk;
 	return false;
@@ -282,6 +284,7 @@ static void check_walk(struct event *event, uint64_t branches, const struct samp
 	if (steps > MAX_RECORDS + 1) {
 		event->tally.warm++;
 		event->tally.warm_entries += sample->nr;
+		event->tally.spanning += best.spans;
 	}
 }
 
@@ -372,15 +375,14 @@ void expect_kernel(struct event *event)
 }
 
 /*
- * The same, and the stacks are 99% full. BRBE_FULL_PERCENT in the environment
- * lowers that for hardware that often empties its buffer, as it is allowed to.
- * A CPU that keeps no history need only be exact.
+ * The same, and the stacks hold 99% of so many records. BRBE_FULL_PERCENT in the
+ * environment lowers that for hardware that often empties its buffer, as it is
+ * allowed to. A CPU that keeps no history need only be exact.
  */
-void expect_full(struct event *event)
+void expect_depth(struct event *event, unsigned int records)
 {
 	const char *setting = getenv("BRBE_FULL_PERCENT");
 	double wanted = setting ? atof(setting) : 99;
-	unsigned int records = event->spec.pmu->records;
 	struct tally *tally = &event->tally;
 	int rounds = 0;
 	double full;
@@ -400,4 +402,49 @@ void expect_full(struct event *event)
 	} while (full < wanted && ++rounds < MAX_FILL_ROUNDS);
 	note("%lu stacks, %.2f%% full at %u records", tally->warm, full, records);
 	expect(tally->warm_entries && full >= wanted, "they should be %g%% full", wanted);
+}
+
+void expect_full(struct event *event)
+{
+	expect_depth(event, event->spec.pmu->records);
+}
+
+/* A kernel may do it or not. Whoever knows which can set the variable @name to 1 or 0. */
+void expect_optional(const char *name, bool done)
+{
+	const char *wanted = getenv(name);
+
+	expect(!wanted || atoi(wanted) == done, "%s is %s, but this kernel's is %d", name, wanted,
+	       done);
+}
+
+/* Finds out by trying. */
+bool cpu_wide_history_is_kept(void)
+{
+	pid_t pid = tasks_taking_turns(1, 1);
+	struct event *event = event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS,
+					 .period = PERIOD_ANY);
+	bool kept;
+
+	collect(&event->tally.warm, STACKS_PER_TEST / 5, "stacks of a walk");
+	kept = event->tally.spanning;
+	event_close(event);
+	task_end(pid);
+
+	if (machine.pmu.history)
+		expect_optional("BRBE_CPU_WIDE_HISTORY", kept);
+	return kept;
+}
+
+/* For a CPU-wide or cgroup event on walks that are switched out at each action */
+void expect_full_or_cut(struct event *event, bool history_is_kept)
+{
+	if (history_is_kept) {
+		expect_full(event);
+		return;
+	}
+	collect(&event->tally.warm, STACKS_PER_TEST / 5, "stacks of a walk");
+	note("no history is kept for such events");
+	expect(!event->tally.spanning, "yet %lu stacks span a switch", event->tally.spanning);
+	expect(event->tally.compared, "and all stacks are empty");
 }

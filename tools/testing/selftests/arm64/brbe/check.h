@@ -22,7 +22,12 @@ void __noreturn reject(const struct sample *sample, uint64_t entry, const char *
 void events_drain(void);
 void collect(const uint64_t *counter, uint64_t more, const char *what);
 void expect_exact(struct event *event);
+void expect_depth(struct event *event, unsigned int records);
 void expect_full(struct event *event);
 void expect_kernel(struct event *event);
+void expect_optional(const char *name, bool done);
+
+bool cpu_wide_history_is_kept(void);
+void expect_full_or_cut(struct event *event, bool history_is_kept);
 
 #endif

@@ -139,8 +139,8 @@ void event_ioctl(const struct event *event, unsigned long request)
 		must(ioctl(event->fds[i], request, 0));
 }
 
-/* Interrupts a task at this interval, without the PMU and without a switch. */
-void timer_interrupts(pid_t pid, uint64_t nanoseconds)
+/* Returns an event that interrupts a task at this interval, without the PMU or a switch. */
+int timer_interrupts(pid_t pid, uint64_t nanoseconds)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -149,7 +149,7 @@ void timer_interrupts(pid_t pid, uint64_t nanoseconds)
 		.exclude_kernel = 1,
 	};
 
-	must(perf_event_open(&attr, pid, -1, -1, 0));
+	return must(perf_event_open(&attr, pid, -1, -1, 0));
 }
 
 static struct sample parse_sample(const struct event *event, const uint64_t *word)

@@ -37,6 +37,7 @@
 #define PERIOD_SHORT	101	/* the stack is still filling after a drop */
 #define PERIOD_ANY	401	/* more than 64 branches */
 #define PERIOD_LONG	2503	/* more than 64 branches of any one class */
+#define PERIOD_RARE	10007	/* some 250 steps that each have an action */
 #define PERIOD_NEVER	0x10000000000
 
 #define MAX_SAMPLE_RATE	"/proc/sys/kernel/perf_event_max_sample_rate"
@@ -49,7 +50,7 @@ struct event;
 
 /**
  * struct sample - a parsed PERF_RECORD_SAMPLE
- * @ip: where the interrupt arrived
+ * @ip: where the interrupt arrived; may be 0 if that is a level that is not counted
  * @tid: the task that was running
  * @cpu: where
  * @hw_idx: 0 unless the event asked for it
@@ -116,6 +117,7 @@ struct event_spec {
  * @compared: entries that those comparisons matched
  * @warm: those of @walked that came after enough steps to fill any stack
  * @warm_entries: the entries in their stacks
+ * @spanning: those of @warm that reach across an action
  */
 struct tally {
 	uint64_t samples;
@@ -126,6 +128,7 @@ struct tally {
 	uint64_t compared;
 	uint64_t warm;
 	uint64_t warm_entries;
+	uint64_t spanning;
 };
 
 struct event {
@@ -144,7 +147,7 @@ struct event *event_must(const struct event_spec *spec);
 bool event_map(struct event *event);
 void event_close(struct event *event);
 void event_ioctl(const struct event *event, unsigned long request);
-void timer_interrupts(pid_t pid, uint64_t nanoseconds);
+int timer_interrupts(pid_t pid, uint64_t nanoseconds);
 
 typedef void sample_fn(struct event *event, const struct sample *sample);
 void events_read(sample_fn *handle);

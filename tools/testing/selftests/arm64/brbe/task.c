@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The tasks that a test samples. They die with the test. */
+#include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -108,6 +110,18 @@ void tasks_expect_alive(void)
 	}
 }
 
+long task_switches(pid_t tid)
+{
+	char path[64], status[4096], *line;
+	long total = 0;
+
+	snprintf(path, sizeof(path), "/proc/%d/status", tid);
+	expect(read_text(path, status, sizeof(status)), "cannot read %s: %m", path);
+	for (line = status; (line = strstr(line, "ctxt_switches:")); line++)
+		total += atol(strchr(line, ':') + 1);
+	return total;
+}
+
 static void add_turn(struct walk *walk, int wake_fd, int wait_fd)
 {
 	uint64_t token = walk_keep(walk, "", 1);
@@ -145,6 +159,27 @@ pid_t tasks_taking_turns(uint64_t first_every, uint64_t second_every)
 	walks_take_turns(first, second);
 	task_new(walk_second_turn, second);
 	return task_walking(first);
+}
+
+static void *second_thread(void *walk)
+{
+	walk_second_turn(walk);
+	return NULL;
+}
+
+static void two_threads(void *arg)
+{
+	struct walk **turns = arg;
+	pthread_t thread;
+
+	expect(!pthread_create(&thread, NULL, second_thread, turns[1]), "cannot start a thread");
+	walk_as_owner(turns[0]);
+}
+
+/* A process with a thread for each of two walks that take turns */
+pid_t task_threads(struct walk *turns[2])
+{
+	return task_new(two_threads, turns);
 }
 
 /* Tasks made from now on run @walk as their handler. */

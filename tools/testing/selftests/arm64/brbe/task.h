@@ -11,8 +11,10 @@ pid_t task_walking(struct walk *walk);
 pid_t task_calling_kernel(uint64_t every);
 pid_t task_migrating(uint64_t every);
 pid_t tasks_taking_turns(uint64_t first_every, uint64_t second_every);
+pid_t task_threads(struct walk *turns[2]);
 void task_start(pid_t pid);
 void task_end(pid_t pid);
+long task_switches(pid_t tid);
 void tasks_start(void);
 void tasks_expect_alive(void);
 

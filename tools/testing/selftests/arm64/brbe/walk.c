@@ -20,6 +20,7 @@ static_assert(offsetof(struct walk, steps) == WALK_STEPS);
 static_assert(offsetof(struct walk, every) == WALK_EVERY);
 static_assert(offsetof(struct walk, nr_actions) == WALK_NR_ACTIONS);
 static_assert(offsetof(struct walk, actions) == WALK_ACTIONS);
+static_assert(sizeof(struct walk) + MAX_WORK <= WALK_SIZE - WALK_DATA);
 static_assert(sizeof(struct call) == CALL_SIZE);
 
 static unsigned int nr_walks;
@@ -110,7 +111,7 @@ struct call call_work(struct walk *walk, size_t bytes)
 
 	if (!zero)
 		zero = must(open("/dev/zero", O_RDONLY));
-	expect(sizeof(*walk) + bytes <= WALK_SIZE - WALK_DATA, "too much work");
+	expect(bytes <= MAX_WORK, "too much work");
 	return CALL(read, zero, (uint64_t)unused, bytes);
 }
 

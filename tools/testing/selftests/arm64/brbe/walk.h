@@ -26,6 +26,7 @@
 #define BRANCHES_PER_STEP	8
 #define STEP_REGISTER		9
 #define MAX_WALKS		16
+#define MAX_WORK		49152
 #define MANY_OWNERS		(-1)
 
 struct call {

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A server is switched hundreds of times from one sample to the next, and the
+ * driver saves its records only when a sample may soon need them. These tests
+ * make that hard to foresee. The stacks must be full all the same.
+ */
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "task.h"
+
+static struct walk *turns[2];
+
+static void make_turns(uint64_t second_every)
+{
+	turns[0] = walk_new(1);
+	turns[1] = walk_new(second_every);
+	walks_take_turns(turns[0], turns[1]);
+}
+
+/* It is switched out after every 8 branches. */
+static pid_t server(void)
+{
+	make_turns(1);
+	task_new(walk_second_turn, turns[1]);
+	return task_walking(turns[0]);
+}
+
+static struct event *open_rare(uint64_t classes, pid_t pid)
+{
+	return event_open(.branches = classes | USER, .pid = pid, .period = PERIOD_RARE);
+}
+
+static void expect_full_and_rare(struct event *event)
+{
+	uint64_t samples = event->tally.samples;
+	long switches = turns[0]->owner ? task_switches(turns[0]->owner) : 0;
+
+	expect_full(event);
+	switches = (task_switches(turns[0]->owner) - switches) / (event->tally.samples - samples);
+	note("a sample in %ld switches", switches);
+	expect(switches >= 50, "that is not rare");
+}
+
+static void fixed_period(uint64_t classes)
+{
+	expect_full_and_rare(open_rare(classes, server()));
+}
+
+static void frequency_mode(uint64_t unused)
+{
+	struct event *event = event_open(.branches = BR_ANY | USER, .pid = server(),
+					 .frequency = 500);
+
+	/* The period starts at 1. */
+	collect(&event->tally.warm, 50, "stacks of a walk");
+	expect_full_and_rare(event);
+}
+
+/* As perf record counts by default. Nearly all of the counts are the kernel's. */
+static struct event *open_counting_kernel(pid_t pid)
+{
+	return event_open(.branches = BR_ANY | USER, .pid = pid, .cycles = true,
+			  .counted = COUNT_BOTH, .period = 1000003);
+}
+
+static void counting_kernel(uint64_t unused)
+{
+	expect_full_and_rare(open_counting_kernel(server()));
+}
+
+/*
+ * Half a period on the first CPU. The two counters then overflow far apart, as
+ * one just before the other would drop the history.
+ */
+static void walk_with_head_start(void *head_start)
+{
+	walk_as_owner(head_start);
+	walk_as_owner(turns[0]);
+}
+
+/* The CPU that must save the records is often not the one whose counter will overflow. */
+static void migration_with_event_per_cpu(uint64_t unused)
+{
+	struct event_spec spec = { .branches = BR_ANY | USER, .period = PERIOD_RARE / 2 };
+	struct walk *walk, *head_start = walk_new(0);
+
+	need_cpus(2);
+	make_turns(1);
+	walk = turns[0];
+	for (int i = 1; i < 16; i++)
+		if (i % 8 == 7)
+			walk_add(walk, call_move(walk, machine.cpus[i == 7]), NO_CALL);
+		else
+			walk_add(walk, walk->actions[0][0], walk->actions[0][1]);
+	head_start->steps = spec.period / 2 / 30;
+	task_new(walk_second_turn, turns[1]);
+
+	spec.pid = task_new(walk_with_head_start, head_start);
+	spec.cpu = &machine.cpus[1];
+	event_must(&spec);
+	spec.cpu = &machine.cpus[0];
+	expect_full_and_rare(event_must(&spec));
+}
+
+/*
+ * Perf swaps the two threads' contexts, so they share one period. The second
+ * thread brings the first one's sample nearer, and adds nothing to its stack.
+ */
+static void threads(uint64_t second_every)
+{
+	struct event *event;
+
+	make_turns(second_every);
+	event = event_open(.branches = BR_ANY | USER, .inherit = true, .pid = task_threads(turns),
+			   .period = PERIOD_RARE * (second_every + 1) / 2);
+	/* A third task on the CPU would bring the threads' two periods out of step. */
+	pin_to(machine.cpus[machine.nr_cpus - 1]);
+	expect_full_and_rare(event);
+}
+
+/* The two tasks share a period here too. */
+static void cpu_wide(uint64_t unused)
+{
+	bool kept = cpu_wide_history_is_kept();
+
+	server();
+	need_cpus(2);
+	pin_to(machine.cpus[1]);
+	expect_full_or_cut(event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS,
+				      .cpu = &machine.cpus[0], .period = PERIOD_RARE), kept);
+}
+
+static uint64_t count(int fd)
+{
+	uint64_t value;
+
+	must(read(fd, &value, sizeof(value)));
+	return value;
+}
+
+/* The short period lasts for a sample or two. */
+static void change_periods(void *event)
+{
+	const uint64_t never = PERIOD_NEVER, soon = PERIOD_ANY;
+	int fd = ((struct event *)event)->fds[0];
+
+	for (;;) {
+		must(ioctl(fd, PERF_EVENT_IOC_PERIOD, &never));
+		usleep(1500);
+		must(ioctl(fd, PERF_EVENT_IOC_PERIOD, &soon));
+		for (uint64_t end = count(fd) + soon; count(fd) < end;)
+			usleep(20);
+	}
+}
+
+static void period_shortened(uint64_t unused)
+{
+	struct event *event = open_rare(BR_ANY, server());
+
+	collect(&event->tally.warm, 20, "stacks of a walk");
+	task_new(change_periods, event);
+	expect_full(event);
+}
+
+static uint64_t samples_in_phase, *work_bytes;
+
+static void change_rate(const struct sample *sample)
+{
+	static uint64_t samples;
+
+	*work_bytes = ++samples / samples_in_phase % 2 ? MAX_WORK : 0;
+}
+
+/* In every other phase, a branch takes several times as many counts. */
+static void branch_rate_changes(uint64_t samples)
+{
+	struct event *event = open_counting_kernel(server());
+
+	walk_add(turns[0], call_work(turns[0], 0), NO_CALL);
+	work_bytes = &turns[0]->actions[1][0].args[2];
+	samples_in_phase = samples;
+	event->spec.inspect = change_rate;
+	expect_full_and_rare(event);
+}
+
+/*
+ * One branch in eight is an indirect call, so that is the narrow event's share of
+ * the buffer. The two overflow together or far apart, and cost each other nothing.
+ */
+static void unlike_filters(uint64_t unused)
+{
+	pid_t pid = server();
+	struct event *wide = event_open(.branches = BR_ANY | USER, .pid = pid,
+					.period = PERIOD_RARE / 3 * 3);
+	struct event *narrow = event_open(.branches = BR_IND_CALL | USER, .pid = pid,
+					  .period = PERIOD_RARE / 3 * 2);
+
+	expect_full_and_rare(wide);
+	expect_depth(narrow, machine.pmu.records / BRANCHES_PER_STEP);
+}
+
+/* What was learnt under the wide filter is eight times too little. */
+static void filter_narrows(uint64_t unused)
+{
+	pid_t pid = server();
+	struct event *wide = open_rare(BR_ANY, pid), *narrow;
+
+	collect(&wide->tally.warm, 50, "stacks of a walk");
+	narrow = open_rare(BR_IND_CALL, pid);
+	event_close(wide);
+	expect_full_and_rare(narrow);
+}
+
+static const struct test tests[] = {
+	{ "fixed_period", fixed_period, BR_ANY },
+	{ "fixed_period_ind_call", fixed_period, BR_IND_CALL },
+	{ "frequency_mode", frequency_mode },
+	{ "counting_kernel", counting_kernel },
+	{ "migration_event_per_cpu", migration_with_event_per_cpu },
+	{ "threads", threads, 1 },
+	{ "threads_unlike", threads, 5 },
+	{ "cpu_wide", cpu_wide },
+	{ "period_shortened", period_shortened },
+	{ "branch_rate_changes_seldom", branch_rate_changes, 100 },
+	{ "branch_rate_changes_often", branch_rate_changes, 5 },
+	{ "unlike_filters", unlike_filters },
+	{ "filter_narrows", filter_narrows },
+};
+
+TEST_MAIN
