@@ -28,7 +28,7 @@ $(BUILD)/kvm/saved_vcpu: $(wildcard tests/kvm/saved_*) $(SHARED_HEADERS) | packa
 KVM_GUEST := qemu kernel rootfs $(BUILD)/kvm/ring
 
 .PHONY: demo-kvm test-kvm test-kvm-guest test-kvm-full test-kvm-guest-all test-kvm-flavours
-.PHONY: test-kvm-bases
+.PHONY: test-kvm-bases test-spe
 demo-kvm: $(KVM_GUEST) ## Profile in a KVM guest while it is saved and restored
 	@PYTHONPATH="$$PYTHONPATH:tests/host" $(PYTHON) tests/kvm/demo.py
 test-kvm: qemu kernel rootfs kvm-selftests ## Run KVM's selftests on a few kinds of host
@@ -40,9 +40,11 @@ test-kvm-full: $(KVM_GUEST) selftests kvm-selftests ## Do both on the other kind
 		--deselect kvm/test_guest.py::test_all_selftests
 test-kvm-guest-all: $(KVM_GUEST) selftests ## Run all the driver's kselftests in a guest (slow)
 	@$(SLOW) tests/kvm/test_guest.py::test_all_selftests
+test-spe: $(KVM_GUEST) kvm-selftests host-perf ## Test how a host profiles its guests with SPE
+	@$(QUICK) tests/kvm/test_spe.py
 test-kvm-flavours: kernel-nobrbe kernel-unpatched
 test-kvm-flavours: $(KVM_GUEST) kvm-selftests ## Test hosts without the driver or the series (slow)
-	@$(SLOW) tests/kvm/test_kvm.py::test_flavours tests/kvm/test_other_hosts.py
+	@$(SLOW) tests/kvm/test_kvm.py::test_flavours tests/kvm/test_other_hosts.py tests/kvm/test_spe.py
 test-kvm-bases: qemu rootfs $(BUILD)/kvm/saved_vcpu ## Save a vCPU on each base, and restore it on the other (slow)
 	@for base in $(BASES); do $(MAKE) kernel BASE=$$base || exit; done
 	@$(SLOW) tests/kvm/test_released.py

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Each part of the series builds on those before it, and passes its own tests.
 
-The last part is the whole series, which `make test` checks.
+`make test` checks the KVM part and the SPE part, and that the latter applies by itself.
 """
 from contextlib import contextmanager
 from functools import partial

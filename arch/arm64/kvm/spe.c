@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Statistical profiling of guests by a VHE host.
+ *
+ * The host owns the profiling buffer, whose addresses are translated by the
+ * EL2&0 regime even while a guest runs. PMSCR_EL2 enables sampling of the host
+ * and PMSCR_EL1 that of the guest, so nothing is switched at entry or exit.
+ *
+ * PMSCR_EL1 is part of a guest's context, so only KVM writes it. It holds what
+ * the SPE driver asked for while a vCPU is loaded, and zero at other times.
+ */
+
+#include <linux/export.h>
+#include <linux/irqflags.h>
+#include <linux/kvm_host.h>
+#include <linux/percpu.h>
+
+#include <asm/kvm_hyp.h>
+#include <asm/kvm_spe.h>
+
+DEFINE_STATIC_KEY_FALSE(kvm_spe_guest_profiling);
+
+/* Only ever non-zero on a CPU where the driver has the use of SPE */
+static DEFINE_PER_CPU(u64, requested_enables);
+
+/*
+ * Interrupts are masked because one can start or stop an event. There is no
+ * ISB, as the value has no effect until the exception return to the guest.
+ */
+static void update_pmscr_el1(void)
+{
+	u64 pmscr = 0;
+
+	guard(irqsave)();
+
+	if (host_data_ptr(host_ctxt)->__hyp_running_vcpu)
+		pmscr = __this_cpu_read(requested_enables);
+
+	write_sysreg_el1(pmscr, SYS_PMSCR);
+}
+
+void __kvm_spe_sync(void)
+{
+	if (this_cpu_read(requested_enables))
+		update_pmscr_el1();
+}
+
+/**
+ * kvm_spe_enable_guest_profiling() - Prepare for kvm_spe_profile_guests()
+ *
+ * Without VHE, the buffer's addresses belong to the EL1&0 regime, which a
+ * guest takes over. Profiling is then stopped around each run of a guest.
+ *
+ * Context: May sleep.
+ * Return: Whether this host can profile guests.
+ */
+bool kvm_spe_enable_guest_profiling(void)
+{
+	if (!has_vhe() || kvm_get_mode() == KVM_MODE_NONE)
+		return false;
+
+	static_branch_enable(&kvm_spe_guest_profiling);
+	return true;
+}
+EXPORT_SYMBOL_GPL(kvm_spe_enable_guest_profiling);
+
+/**
+ * kvm_spe_profile_guests() - Choose what is sampled of guests on this CPU
+ * @enables: PMSCR_EL1_E0SPE for their user space, PMSCR_EL1_E1SPE for their
+ *	     kernel. Must be 0 if the host cannot profile guests.
+ *
+ * This holds until the next call, and also for a vCPU that is already loaded.
+ *
+ * Context: Any but NMI, on a task that cannot migrate.
+ */
+void kvm_spe_profile_guests(u64 enables)
+{
+	if (this_cpu_read(requested_enables) == enables)
+		return;
+
+	this_cpu_write(requested_enables, enables);
+	update_pmscr_el1();
+}
+EXPORT_SYMBOL_GPL(kvm_spe_profile_guests);

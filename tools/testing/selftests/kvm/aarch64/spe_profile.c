@@ -1,0 +1,570 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The host's statistical profiling while it runs a guest. An event gets records
+ * from exactly the places that it asks for, and in the host's terms.
+ */
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <linux/perf_event.h>
+
+#include "kvm_util.h"
+#include "processor.h"
+#include "test_util.h"
+
+#define SPE_SYSFS	"/sys/bus/event_source/devices/arm_spe_0/"
+
+/* From the PMU's format directory */
+#define TS_ENABLE	BIT(0)
+#define GUEST_ENABLE	BIT(3)
+#define JITTER		BIT(16)
+
+#define PERIOD		4096
+#define SPINS		(8 * PERIOD)
+#define DATA_PAGES	8
+#define AUX_PAGES	64
+
+#define GUEST_CONTEXT	0x7fffffff
+#define GUEST_OFFSET	BIT_ULL(50)
+#define NOBODY		65534
+
+#define PACKET_PADDING		0x00
+#define PACKET_END		0x01
+#define PACKET_CONTEXT_EL1	0x64
+#define PACKET_CONTEXT_EL2	0x65
+#define PACKET_TIMESTAMP	0x71
+#define PACKET_PC		0xb0
+#define PACKET_TARGET		0xb1
+
+enum place {
+	HOST_USER	= BIT(0),
+	HOST_KERNEL	= BIT(1),
+	GUEST_USER	= BIT(2),
+	GUEST_KERNEL	= BIT(3),
+};
+
+#define HOST		(HOST_USER | HOST_KERNEL)
+#define GUEST		(GUEST_USER | GUEST_KERNEL)
+
+struct event {
+	int fd;
+	struct perf_event_mmap_page *page;
+	u8 *aux;
+};
+
+/* What a stretch of the profiling buffer holds */
+struct profile {
+	unsigned int places, records;
+	unsigned int own_contexts, other_contexts;
+	unsigned int timestamps;
+	u64 earliest, latest;
+};
+
+/* The guest's copy of this is shared with the host. */
+static struct mailbox {
+	u64 laps;
+	bool keep_going;
+} guest_mailbox, *mailbox;
+
+static struct kvm_vcpu *vcpu;
+static pid_t vcpu_tid;
+static int vcpu_cpu = -1, other_cpu = -1;
+static unsigned int spe_type;
+static bool can_profile_guests;
+
+/* spin_at_el0() is all of the guest's user space, and the host never runs it. */
+void spin_at_el0(u64 spins);
+extern const char guest_vectors[], guest_user[], guest_user_end[];
+
+asm(".pushsection .text\n"
+"	.balign	2048\n"
+"guest_vectors:\n"
+"	.skip	0x400\n"
+"	ret\n"			/* from the SVC, to the caller of spin_at_el0() */
+"spin_at_el0:\n"
+"	adr	x1, guest_user\n"
+"	msr	elr_el1, x1\n"
+"	mov	x1, #0x3c0\n"	/* EL0t, with interrupts masked */
+"	msr	spsr_el1, x1\n"
+"	eret\n"
+"guest_user:\n"
+"	subs	x0, x0, #1\n"
+"	b.ne	guest_user\n"
+"	svc	#0\n"
+"guest_user_end:\n"
+"	.popsection");
+
+static void spin(void)
+{
+	for (int i = 0; i < SPINS; i++)
+		asm volatile("");
+}
+
+static void guest_code(void)
+{
+	write_sysreg(guest_vectors, vbar_el1);
+	write_sysreg(GUEST_CONTEXT, contextidr_el1);
+	isb();
+
+	for (;;) {
+		do {
+			spin();
+			spin_at_el0(SPINS);
+			WRITE_ONCE(guest_mailbox.laps, guest_mailbox.laps + 1);
+		} while (READ_ONCE(guest_mailbox.keep_going));
+		GUEST_SYNC(0);
+	}
+}
+
+static void run_guest(void)
+{
+	vcpu_run(vcpu);
+	TEST_ASSERT_EQ(get_ucall(vcpu, NULL), UCALL_SYNC);
+}
+
+static void run_everywhere(void)
+{
+	spin();
+	for (int i = 0; i < SPINS / 64; i++)
+		syscall(SYS_getppid);
+	run_guest();
+}
+
+static enum place place_of(u64 packet)
+{
+	u64 address = packet & GENMASK_ULL(55, 0);
+	unsigned int el = packet >> 61 & 3;
+
+	/* The guest runs its kernel at low addresses. */
+	if (el)
+		return el == 2 || address & BIT_ULL(55) ? HOST_KERNEL : GUEST_KERNEL;
+	if (address >= (u64)guest_user && address < (u64)guest_user_end)
+		return GUEST_USER;
+	return HOST_USER;
+}
+
+static struct profile decode(const u8 *p, const u8 *end)
+{
+	struct profile profile = { .earliest = -1 };
+
+	while (p < end) {
+		u8 header = *p++;
+		u64 payload = 0;
+		size_t size;
+
+		if (header == PACKET_PADDING || header == PACKET_END)
+			continue;
+
+		/* The first byte of a long header only extends an index. */
+		size = 1 << ((header >> 2 == 8 ? *p++ : header) >> 4 & 3);
+		TEST_ASSERT(p + size <= end, "The last packet is cut short");
+		memcpy(&payload, p, size);
+		p += size;
+
+		switch (header) {
+		case PACKET_PC:
+			profile.records++;
+			profile.places |= place_of(payload);
+			break;
+		case PACKET_TARGET:
+			profile.places |= place_of(payload);
+			break;
+		case PACKET_CONTEXT_EL1:
+		case PACKET_CONTEXT_EL2:
+			if (payload == vcpu_tid)
+				profile.own_contexts++;
+			else
+				profile.other_contexts++;
+			break;
+		case PACKET_TIMESTAMP:
+			profile.timestamps++;
+			profile.earliest = min(profile.earliest, payload);
+			profile.latest = max(profile.latest, payload);
+			break;
+		}
+	}
+	return profile;
+}
+
+/* A disabled event on the vCPU's thread and CPU */
+static int try_open(struct perf_event_attr attr)
+{
+	attr.size = sizeof(attr);
+	attr.type = spe_type;
+	attr.config |= JITTER;
+	attr.sample_period = PERIOD;
+	attr.disabled = 1;
+
+	return syscall(SYS_perf_event_open, &attr, vcpu_tid, vcpu_cpu, -1, 0);
+}
+
+static struct event map_event(int fd, size_t aux_pages)
+{
+	struct event event = { .fd = fd };
+
+	TEST_ASSERT(fd >= 0, "Cannot open the event");
+	event.page = mmap(NULL, (1 + DATA_PAGES) * getpagesize(), PROT_READ | PROT_WRITE,
+			  MAP_SHARED, fd, 0);
+	TEST_ASSERT(event.page != MAP_FAILED, "Cannot map the ring buffer");
+
+	event.page->aux_offset = (1 + DATA_PAGES) * getpagesize();
+	event.page->aux_size = aux_pages * getpagesize();
+	event.aux = mmap(NULL, event.page->aux_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+			 event.page->aux_offset);
+	TEST_ASSERT(event.aux != MAP_FAILED, "Cannot map the profiling buffer");
+
+	return event;
+}
+
+static void enable(struct event *event)
+{
+	TEST_ASSERT(!ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0), "Cannot enable the event");
+}
+
+static u64 aux_head(struct event *event)
+{
+	return __atomic_load_n(&event->page->aux_head, __ATOMIC_ACQUIRE);
+}
+
+/* Stop and close the event, and decode what it recorded from offset @from on. */
+static struct profile finish(struct event *event, u64 from)
+{
+	struct profile profile;
+
+	TEST_ASSERT(!ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0), "Cannot disable the event");
+	profile = decode(event->aux + from, event->aux + aux_head(event));
+
+	munmap(event->aux, event->page->aux_size);
+	munmap(event->page, (1 + DATA_PAGES) * getpagesize());
+	close(event->fd);
+	return profile;
+}
+
+static struct profile profile_of(int fd, void (*workload)(void))
+{
+	struct event event = map_event(fd, AUX_PAGES);
+
+	enable(&event);
+	workload();
+	return finish(&event, 0);
+}
+
+static bool expect_places(struct profile profile, unsigned int places)
+{
+	if (profile.places != places)
+		ksft_print_msg("Expected places %#x, but %u records have %#x\n",
+			       places, profile.records, profile.places);
+	return profile.places == places;
+}
+
+static void run_on(int cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	TEST_ASSERT(!sched_setaffinity(0, sizeof(set), &set), "Cannot run on CPU %d", cpu);
+}
+
+/*
+ * PMSCR_EL1 resets to an UNKNOWN value. This test comes first, because any
+ * event that profiles guests leaves that register clear. It also chooses the
+ * CPUs for the other tests.
+ */
+static void test_host_only_on_each_cpu(void)
+{
+	struct perf_event_attr attr = { .exclude_guest = 1 };
+	cpu_set_t allowed;
+	bool pass = true;
+
+	TEST_ASSERT(!sched_getaffinity(0, sizeof(allowed), &allowed), "Cannot get the affinity");
+
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		int previous = vcpu_cpu, fd;
+
+		if (!CPU_ISSET(cpu, &allowed))
+			continue;
+
+		vcpu_cpu = cpu;
+		fd = try_open(attr);
+		if (fd < 0 && errno == ENOENT) {
+			/* This CPU has no SPE. */
+			vcpu_cpu = previous;
+			continue;
+		}
+
+		other_cpu = previous;
+		run_on(cpu);
+		pass &= expect_places(profile_of(fd, run_everywhere), HOST);
+	}
+	ksft_test_result(pass, "host_only_on_each_cpu\n");
+}
+
+static void test_attributes(unsigned int bits)
+{
+	struct perf_event_attr attr = {
+		.exclude_user	= bits & 1,
+		.exclude_kernel	= bits >> 1 & 1,
+		.exclude_guest	= bits >> 2 & 1,
+		.exclude_host	= bits >> 3 & 1,
+		.config		= bits >> 4 ? GUEST_ENABLE : 0,
+	};
+	unsigned int places = attr.exclude_host ? 0 : HOST;
+	int fd = try_open(attr);
+	bool pass;
+
+	if (!attr.exclude_guest && (attr.exclude_host || attr.config))
+		places |= GUEST;
+
+	if (!can_profile_guests && (places & GUEST || attr.config)) {
+		pass = fd < 0 && errno == EOPNOTSUPP;
+		close(fd);
+	} else {
+		if (attr.exclude_user)
+			places &= ~(HOST_USER | GUEST_USER);
+		if (attr.exclude_kernel)
+			places &= ~(HOST_KERNEL | GUEST_KERNEL);
+		pass = expect_places(profile_of(fd, run_everywhere), places);
+	}
+
+	ksft_test_result(pass, "attributes%s%s%s%s%s%s\n",
+			 attr.config ? " guest_enable" : "",
+			 attr.exclude_host ? " exclude_host" : "",
+			 attr.exclude_guest ? " exclude_guest" : "",
+			 attr.exclude_kernel ? " exclude_kernel" : "",
+			 attr.exclude_user ? " exclude_user" : "",
+			 fd < 0 ? " (refused)" : "");
+}
+
+static const struct perf_event_attr guests_only = { .exclude_host = 1 };
+
+static void test_thread_id(void)
+{
+	struct perf_event_attr host_only = { .exclude_guest = 1 };
+	struct profile profile;
+
+	if (!profile_of(try_open(host_only), run_everywhere).own_contexts) {
+		ksft_test_result_skip("Needs CONFIG_PID_IN_CONTEXTIDR\n");
+		return;
+	}
+
+	profile = profile_of(try_open(guests_only), run_guest);
+	ksft_test_result(expect_places(profile, GUEST) && !profile.other_contexts &&
+			 profile.own_contexts == profile.records, "thread_id\n");
+}
+
+static u64 host_count(void)
+{
+	isb();
+	return read_sysreg(cntvct_el0);
+}
+
+/* Without privilege, which asking for the physical count would need */
+static void test_host_clock(void)
+{
+	struct perf_event_attr attr = guests_only;
+	u64 before = host_count();
+	struct profile profile;
+	int fd;
+
+	attr.config = TS_ENABLE;
+	attr.exclude_kernel = 1;
+	TEST_ASSERT(!seteuid(NOBODY), "Cannot drop privilege");
+	fd = try_open(attr);
+	TEST_ASSERT(!seteuid(0), "Cannot regain privilege");
+
+	/* Some distributions keep perf from ordinary users altogether. */
+	if (fd < 0 && errno == EACCES) {
+		ksft_test_result_skip("An ordinary user may not profile\n");
+		return;
+	}
+
+	profile = profile_of(fd, run_guest);
+	ksft_test_result(expect_places(profile, GUEST_USER) &&
+			 profile.timestamps == profile.records &&
+			 profile.earliest >= before && profile.latest <= host_count(),
+			 "host_clock\n");
+}
+
+/* Let the guest run at least one whole lap. */
+static void watch_lap(void)
+{
+	u64 laps = READ_ONCE(mailbox->laps);
+
+	while (READ_ONCE(mailbox->laps) < laps + 2)
+		cpu_relax();
+}
+
+/* This would hold the guest's records if the last event had left it enabled. */
+static bool next_event_is_clean(void)
+{
+	struct perf_event_attr attr = { .exclude_guest = 1, .exclude_kernel = 1 };
+
+	return expect_places(profile_of(try_open(attr), watch_lap), 0);
+}
+
+static bool start_and_stop(void)
+{
+	struct perf_event_attr user = guests_only;
+
+	user.exclude_kernel = 1;
+	return expect_places(profile_of(try_open(guests_only), watch_lap), GUEST) &&
+	       expect_places(profile_of(try_open(user), watch_lap), GUEST_USER) &&
+	       next_event_is_clean();
+}
+
+static bool has_three_pages(struct event *event)
+{
+	return aux_head(event) >= 3 * getpagesize();
+}
+
+static bool was_truncated(struct event *event)
+{
+	void *p = (void *)event->page + event->page->data_offset;
+	void *end = p + __atomic_load_n(&event->page->data_head, __ATOMIC_ACQUIRE);
+	struct {
+		struct perf_event_header header;
+		u64 offset, size, flags;
+	} *aux;
+
+	for (; p < end; p += aux->header.size) {
+		aux = p;
+		if (aux->header.type == PERF_RECORD_AUX && aux->flags & PERF_AUX_FLAG_TRUNCATED)
+			return true;
+	}
+	return false;
+}
+
+/* Each lap makes several records, so three pages take fewer laps than this. */
+static bool await(bool (*condition)(struct event *), struct event *event)
+{
+	for (int lap = 0; lap < getpagesize() / 16; lap++) {
+		if (condition(event))
+			return true;
+		watch_lap();
+	}
+	ksft_print_msg("The buffer did not fill\n");
+	return false;
+}
+
+/* The interrupt comes at each page, and profiling goes on after it. */
+static bool fill_and_go_on(void)
+{
+	struct perf_event_attr attr = guests_only;
+	struct event event;
+	bool filled;
+	u64 head;
+
+	attr.aux_watermark = getpagesize();
+	event = map_event(try_open(attr), AUX_PAGES);
+	enable(&event);
+	filled = await(has_three_pages, &event);
+	head = aux_head(&event);
+	watch_lap();
+
+	return expect_places(finish(&event, head), GUEST) && filled;
+}
+
+/* Nothing is consumed, so it is the interrupt that stops the event. */
+static bool fill_and_stop(void)
+{
+	struct event event = map_event(try_open(guests_only), 2);
+	bool filled;
+
+	enable(&event);
+	filled = await(was_truncated, &event);
+
+	return expect_places(finish(&event, 0), GUEST) && filled && next_event_is_clean();
+}
+
+static void *control(void *test)
+{
+	bool pass;
+
+	watch_lap();
+	pass = ((bool (*)(void))test)();
+	WRITE_ONCE(mailbox->keep_going, false);
+
+	return (void *)pass;
+}
+
+static long context_switches(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
+/* Run @test on another CPU, during one KVM_RUN that nothing preempts. */
+static void test_while_loaded(bool (*test)(void), const char *name)
+{
+	struct sched_param realtime = { .sched_priority = 1 }, normal = {};
+	pthread_t thread;
+	long switches;
+	void *pass;
+
+	if (other_cpu < 0) {
+		ksft_test_result_skip("%s needs two CPUs\n", name);
+		return;
+	}
+
+	/* The thread inherits this affinity. */
+	WRITE_ONCE(mailbox->keep_going, true);
+	run_on(other_cpu);
+	TEST_ASSERT(!pthread_create(&thread, NULL, control, test), "Cannot create a thread");
+	run_on(vcpu_cpu);
+
+	sched_setscheduler(0, SCHED_FIFO, &realtime);
+	switches = context_switches();
+	run_guest();
+	switches = context_switches() - switches;
+	sched_setscheduler(0, SCHED_OTHER, &normal);
+
+	pthread_join(thread, &pass);
+
+	if (pass && switches)
+		ksft_test_result_skip("%s: the vCPU did not stay loaded\n", name);
+	else
+		ksft_test_result(pass, "%s\n", name);
+}
+
+int main(void)
+{
+	struct kvm_arm_counter_offset offset = { .counter_offset = GUEST_OFFSET };
+	FILE *type = fopen(SPE_SYSFS "type", "r");
+	struct kvm_vm *vm;
+
+	__TEST_REQUIRE(type && fscanf(type, "%u", &spe_type) == 1, "The host has no SPE");
+	fclose(type);
+	TEST_REQUIRE(!geteuid());
+	can_profile_guests = !access(SPE_SYSFS "format/guest_enable", F_OK);
+
+	vm = vm_create_with_one_vcpu(&vcpu, guest_code);
+	vm_ioctl(vm, KVM_ARM_SET_COUNTER_OFFSET, &offset);
+	mailbox = addr_gva2hva(vm, (u64)&guest_mailbox);
+	vcpu_tid = syscall(SYS_gettid);
+	run_guest();
+
+	ksft_print_header();
+	ksft_set_plan(1 + 32 + (can_profile_guests ? 5 : 0));
+	ksft_print_msg("The host %s profile guests\n", can_profile_guests ? "can" : "cannot");
+
+	test_host_only_on_each_cpu();
+	for (unsigned int bits = 0; bits < 32; bits++)
+		test_attributes(bits);
+
+	if (can_profile_guests) {
+		test_thread_id();
+		test_host_clock();
+		test_while_loaded(start_and_stop, "start_and_stop_while_loaded");
+		test_while_loaded(fill_and_go_on, "fill_and_go_on_while_loaded");
+		test_while_loaded(fill_and_stop, "fill_and_stop_while_loaded");
+	}
+
+	kvm_vm_free(vm);
+	ksft_finished();
+}
