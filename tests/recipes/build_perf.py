@@ -28,7 +28,7 @@ def build(source: Path, obj: Path) -> None:
     folders = [root / "usr/lib/aarch64-linux-gnu", root / "lib/aarch64-linux-gnu"]
     perf.make(source, obj, "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-",
               "CC=ccache aarch64-linux-gnu-gcc",
-              "NO_AUXTRACE=1", "NO_DEMANGLE=1", "NO_LIBZSTD=1", "NO_SLANG=1",
+              "NO_AUXTRACE=1", "NO_CAPSTONE=1", "NO_DEMANGLE=1", "NO_LIBZSTD=1", "NO_SLANG=1",
               f"EXTRA_CFLAGS=-O0 -g1 -isystem {root}/usr/include",
               "LDFLAGS=" + " ".join(f"-L{path} -Wl,-rpath-link={path}" for path in folders))
 

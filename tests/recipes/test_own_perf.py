@@ -34,6 +34,16 @@ REPORTS = {
     "blocks": "report -i calls.data --stdio --total-cycles --objdump=true",
     "history": "report -i bzip2.data --stdio --branch-history --dsos bzip2",
 }
+# What each perf is asked to record
+ATTEMPTS = {
+    "user": "-e cycles -j u",
+    "typed": "-e cycles -j u,save_type",
+    "lbr": "-e cycles --call-graph lbr",
+    "transaction": "-e cycles -j any,no_tx",
+    "software": "-e cpu-clock --call-graph lbr",
+    # The model has six event counters.
+    "group": "-e '{cycles,r8,r8,r8,r8,r8,r8}' -b",
+}
 
 
 def header_string(text: bytes) -> bytes:
@@ -57,6 +67,9 @@ def reports(machine):
         header_string(b"aarch64"), header_string(b"x86_64")))
     run("\n".join(f"{perf} {options} -f >{whose}-{name}.txt"
                   for whose, perf in PERFS.items() for name, options in REPORTS.items()))
+    run("\n".join(f"{{ {perf} record -B -c 100003 -o /tmp/data {options} -- true && "
+                  f"{perf} script -i /tmp/data -F brstack || :; }} >{whose}-{name}.txt 2>&1"
+                  for whose, perf in PERFS.items() for name, options in ATTEMPTS.items()))
 
 
 Reader = Callable[[str], str]
@@ -98,8 +111,28 @@ def history(report: Reader) -> None:
     find(r"(compress.c:\d+ \(COND_BWD)", text)
 
 
+def levels(report: Reader) -> None:
+    find(r"(0x\w+/0x)", report("user"))
+    assert not re.search(r"0xffff\w{12}", report("user")), "-j u recorded the kernel"
+
+
+def only_modifiers(report: Reader) -> None:
+    find("(/COND/)", report("typed"))
+
+
+def refused_filter(report: Reader) -> None:
+    find("(doesn't support branch stack sampling)", report("software"))
+    find("(?s)(not with this filter.*--call-graph fp)", report("lbr"))
+    find("(?s)(not with this filter.*no_tx)", report("transaction"))
+
+
+def large_group(report: Reader) -> None:
+    find("(more counters than the PMU has)", report("group"))
+
+
 @pytest.mark.xdist_group("bzip2-profile")
-@pytest.mark.parametrize("check", [type_names, statistics, privilege, cycles, history])
+@pytest.mark.parametrize("check", [type_names, statistics, privilege, cycles, history, levels,
+                                   only_modifiers, refused_filter, large_group])
 def test_mend(reports, check):
     check(partial(read, "ours"))
     with pytest.raises(AssertionError) as fault:

@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Each branch view of our perf, held to what known.S does, however that is linked."""
+import re
+import shutil
+import subprocess
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import pytest
+from brbe.paths import BUILD
+from brbe.steps import capture
+from recipes import find
+from test_reports import parse
+
+pytestmark = pytest.mark.xdist_group("known-views")
+
+ROOT = BUILD / "tools/known"
+SOURCE = Path(__file__).with_name("known.S")
+# One lap in how many calls rare(), and the linker's options
+PROGRAMS = {
+    "pie": (4, "-pie"),
+    "moved": (4, "-pie", "-Wl,-Ttext=0x20000"),  # Its addresses are not its file offsets.
+    "fixed": (4, "-no-pie"),
+    "twin": (2, "-no-pie"),  # At the same addresses as fixed
+}
+# Every branch of the loop, by the lines of known.S
+BRANCHES = {("main+0x8", "leaf+0x0"), ("leaf+0x20", "main+0xc"), ("main+0x10", "main+0x1c"),
+            ("main+0x18", "rare+0x0"), ("rare+0x84", "rare+0x90"), ("rare+0x90", "main+0x1c"),
+            ("main+0x20", "main+0x8")}
+each_program = pytest.mark.parametrize("program", PROGRAMS)
+
+
+def run_perf(*arguments: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([BUILD / "bin/perf", *arguments], cwd=ROOT / "mnt", text=True,
+                          capture_output=True, errors="replace", timeout=600)
+
+
+@pytest.fixture(scope="module")
+def perf(machine):
+    """Runs a perf command on a recording of all the programs, of which pie ran twice."""
+    shutil.rmtree(ROOT, ignore_errors=True)
+    (ROOT / "mnt").mkdir(parents=True)
+    for name, (every, *options) in PROGRAMS.items():
+        capture(["aarch64-linux-gnu-gcc", "-g", f"-DEVERY={every}", *options, "-o", name, SOURCE],
+                ROOT / "mnt")
+    record = "perf record -B -N --no-bpf-event -e cycles:u -c 5003"
+    result = machine(share=ROOT / "mnt").run(["sh", "-ec", f"""
+        {record} -j any,u -o any.data -- sh -c './pie; ./pie; ./moved; ./fixed; ./twin'
+        {record} -j cond,u -o cond.data -- ./fixed"""])
+    assert result.returncode == 0, result.stderr
+
+    @cache
+    def run(command: str, recording: str = "any") -> str:
+        result = run_perf(*command.split(), "-f", "-i", f"{recording}.data", "--symfs", str(ROOT))
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+    return run
+
+
+@cache
+def listing(program: str) -> dict[str, tuple[int, bytes, str]]:
+    """The address, bytes and mnemonic at each FUNCTION+OFFSET of known.S"""
+    text = capture(["aarch64-linux-gnu-objdump", "-d", "--prefix-addresses", "--show-raw-insn",
+                    program], ROOT / "mnt")
+    return {f"{name}+{int(offset or '0', 16):#x}": (int(at, 16), bytes.fromhex(word)[::-1], op)
+            for at, name, offset, word, op in re.findall(
+                r"^(\w+) <(main|leaf|rare)(?:\+(\w+))?> (\w+)\s+(\S+)", text, re.MULTILINE)}
+
+
+def line_of(text: str) -> int:
+    """Where known.S has this, after a label or not"""
+    return next(number for number, line in enumerate(SOURCE.read_text().splitlines(), 1)
+                if line.endswith(text))
+
+
+def entries(perf, program: str, field: str = "brstacksym"):
+    return parse(perf(f"script --comms {program} -F {field}"))
+
+
+@each_program
+def test_brstacksym(perf, program):
+    pairs = Counter(entry[:2] for entry in entries(perf, program))
+    assert {pair for pair, count in pairs.items() if pair[0] in listing(program)
+            and count > 2} == BRANCHES
+    share = pairs["main+0x18", "rare+0x0"] / pairs["main+0x8", "leaf+0x0"]
+    assert share == pytest.approx(1 / PROGRAMS[program][0], abs=0.02)
+
+
+@each_program
+def test_brstackoff(perf, program):
+    code = listing(program)
+    found = {(named[:2], (int(raw.source, 16), int(raw.target, 16))) for named, raw
+             in zip(entries(perf, program), entries(perf, program, "brstackoff"), strict=True)
+             if named[:2] in BRANCHES}
+    assert found == {(pair, (code[pair[0]][0], code[pair[1]][0])) for pair in BRANCHES}
+
+
+@pytest.mark.parametrize("program", ["moved", "fixed"])
+@pytest.mark.parametrize("field", ["brstackinsn", "brstackinsnlen", "brstackdisasm"])
+def test_instructions(perf, program, field):
+    text = perf(f"script --comms {program} --symbols leaf --max-blocks 12 -F ip,{field}")
+    assert not re.search("mismatch|<bad>|not reaching", text)
+    # The loader moves a program by whole pages.
+    code = {at % 4096: (word, op) for at, word, op in listing(program).values()}
+    seen = set()
+    # The first sample's stack may begin in the C library.
+    for at, shown in re.findall(r"^\t(\w{16})\t(.*)", text[len(text) // 2:], re.MULTILINE):
+        word, op = code[int(at, 16) % 4096]
+        seen.add(op)
+        if field == "brstackdisasm":
+            assert shown.startswith(op)
+        else:
+            assert re.match(rf"insn: {word.hex(' ')} +(\t|$)", shown)
+            assert ("ilen: 4" in shown) == (field == "brstackinsnlen")
+    assert seen >= {"mul", "bl", "blr", "ret", "b.ne"}
+
+
+@each_program
+def test_annotate_marks_branches(perf, program):
+    text = find(rf"(?s)Disassembly of {program} for (.*?)(?:Percent|\Z)",
+                perf("annotate --stdio main"))
+    taken = re.findall(r"^ +[\d.]+ : +\w+: +(\S+).* -([\d.]+)% \(p:", text, re.MULTILINE)
+    assert [op for op, _ in taken[:4]] == ["bl", "b.ne", "blr", "b.ne"]
+    assert [float(share) for _, share in taken[:4]] == pytest.approx(
+        [100, 100 - 100 / PROGRAMS[program][0], 100, 100], abs=4)
+
+
+def test_annotate_finds_no_blocks_among_filtered_branches(perf):
+    text = perf("annotate --stdio main", "cond")
+    assert "b.ne" in text and "(p:" not in text
+    assert float(find(r"Average IPC: ([\d.]+)", perf("annotate --stdio2 main", "cond"))) == 0
+
+
+def test_annotate_credits_each_branch(perf):
+    """In each lap, 6 sources and targets of branches are in main()."""
+    text = perf("annotate --stdio2 --dsos pie main")
+    shares = [float(share) for share in re.findall(r"^ +([\d.]+) .* b\.ne ", text, re.MULTILINE)]
+    assert shares == pytest.approx([100 * 0.75 / 6, 100 / 6], abs=1)
+
+
+def test_ipc(perf):
+    """The model takes a cycle for an instruction. No --objdump is given."""
+    text = perf("report --stdio --comms pie --sort symbol")
+    assert find(r"\] leaf +(.*\S)", text).split() == ["1.00", "[100.0%]"]
+
+
+@each_program
+def test_total_cycles(perf, program):
+    blocks = {(int(first), int(last)): int(cycles) for cycles, first, last in re.findall(
+        rf"(\d+) +\[known.S:(\d+) -> known.S:(\d+)\] +{program}$",
+        perf("report --stdio --total-cycles"), re.MULTILINE)}
+    call = line_of("bl\tleaf")
+    assert blocks.get((call + 1, call + 2)) == 2, blocks
+    assert blocks.get((call + 5, call + 6)) == 2, blocks
+    # The target of a branch, and itself a branch
+    assert blocks.get((line_of("1:\tret"),) * 2) == 1, blocks
+
+
+def test_weight(perf):
+    text = perf("report --stdio --comms pie --sort addr_from,local_weight --percent-limit 2")
+    assert set(re.findall(r"leaf\+0x20 +(\d+)", text)) == {"9"}
+
+
+@pytest.mark.parametrize("order", ["caller", "callee"])
+def test_branch_history_keeps_the_newest(perf, order):
+    """Only a call leads into leaf()."""
+    text = perf("report --stdio --branch-history --max-stack 1 --comms pie --symbols leaf "
+                f"--sort sym -g graph,0,{order}")
+    assert set(re.findall(r"(\w+) known.S:\d+", text)) == {"main", "leaf"}, text
+    assert not re.search(rf"known.S:(?!{line_of('bl' + chr(9) + 'leaf')}\b)\d+ \(cycles", text)
+
+
+@pytest.mark.parametrize("spelling, bits", {
+    "u": "USER|ANY", "k": "KERNEL|ANY", "hv,U": "USER|HV|ANY", "any": "ANY", "cond,u": "USER|COND",
+    "save_type": "ANY|TYPE_SAVE", "u,priv,hw_index": "USER|ANY|HW_INDEX|PRIV_SAVE",
+    "no_flags,no_cycles": "ANY|NO_FLAGS|NO_CYCLES", "call,save_type": "CALL|TYPE_SAVE",
+    "stack,u": "USER|CALL_STACK", "counter": "COUNTERS",
+}.items())
+def test_filter_spelling(spelling, bits, tmp_path):
+    """No software event has branches, but perf shows what it asks the kernel for."""
+    result = subprocess.run([BUILD / "bin/perf", "record", "-vv", "-e", "cpu-clock", "-j", spelling,
+                             "true"], cwd=tmp_path, text=True, capture_output=True)
+    assert find(r"branch_sample_type +(\S+)", result.stderr) == bits
