@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from brbe.apt import Apt
-from brbe.cache import once
+from brbe.cache import link, once
 from brbe.paths import BUILD, REPO
-from brbe.steps import step
+from brbe.steps import exit_with, step
 
 
 def find(pattern: str, text: str) -> str:
@@ -43,8 +43,12 @@ def cook(heading: str) -> Cooked:
     name = "recipe-" + re.sub(r"\W+", "-", heading.lower())
     folder = BUILD / "tools" / name
     shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(once("sources/bzip2", fetch_bzip2), folder)
+    folder.mkdir(parents=True)
     return Cooked(folder, step(name, heading,
                                ["timeout", "-k2", "1200", "bash", "-ec",
                                 block("Set up") + block(heading)],
                                cwd=folder, env={"BRBE": str(REPO), "DEBUGINFOD_URLS": ""}))
+
+
+if __name__ == "__main__":
+    exit_with(lambda: link(once("sources/bzip2", fetch_bzip2), BUILD / "bzip2"))

@@ -7,20 +7,22 @@ $(BUILD)/tools/taken.so: tests/recipes/taken.c | qemu
 	@gcc -O2 -Wall -Werror -shared -fPIC -isystem $(BUILD)/qemu-src/include/qemu \
 		$$(pkgconf --cflags glib-2.0) -o $@ $<
 
-.PHONY: perf test-tools test-tools-full test-tools-perf test-tools-llvm test-tools-btf
+.PHONY: perf recipes bzip2 test-tools test-tools-full test-tools-perf test-tools-llvm test-tools-btf
 perf: kernel-source | build-packages ## Build the series' perf for arm64, in build/tools/perf
 	@$(PYTHON) tests/recipes/build_perf.py $(OBJ)/perf
-test-tools: qemu kernel rootfs selftests host-perf ## Test BPF snapshots and perf's reports
+recipes: qemu kernel rootfs host-perf bzip2 ## Get what docs/recipes.md needs
+	@scripts/install-packages $(LLVM_PACKAGES)
+bzip2: | fetch-packages
+	@$(PYTHON) tests/recipes/recipes.py
+test-tools: qemu kernel rootfs selftests host-perf bzip2 ## Test BPF snapshots and perf's reports
 	@$(QUICK) tests/recipes
 test-tools-full: perf $(BUILD)/tools/taken.so kernel-btf
-test-tools-full: qemu kernel rootfs selftests host-perf ## Also perf's own tests, BOLT, AutoFDO and fexit (slow)
-	@scripts/install-packages $(LLVM_PACKAGES)
+test-tools-full: recipes selftests ## Also perf's own tests, BOLT, AutoFDO and fexit (slow)
 	@$(PYTEST) tests/recipes
-test-tools-perf: qemu kernel rootfs host-perf perf
+test-tools-perf: qemu kernel rootfs host-perf bzip2 perf
 	@$(SLOW) tests/recipes/test_own_perf.py
-test-tools-llvm: qemu kernel rootfs host-perf $(BUILD)/tools/taken.so
-	@scripts/install-packages $(LLVM_PACKAGES)
+test-tools-llvm: recipes $(BUILD)/tools/taken.so
 	@$(SLOW) tests/recipes/test_optimisers.py
-test-tools-btf: qemu kernel-btf rootfs selftests
+test-tools-btf: qemu kernel-btf rootfs selftests bzip2
 	@scripts/install-packages $(LLVM_PACKAGES)
 	@$(SLOW) tests/recipes/test_snapshots.py

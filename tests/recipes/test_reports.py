@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 from brbe.steps import capture
-from recipes import Cooked, cook, find
+from recipes import Cooked, block, cook, find
 
 pytestmark = [pytest.mark.xdist_group("bzip2-profile"), pytest.mark.early]
 
@@ -99,3 +99,15 @@ def test_annotate():
     assert len(lines) > 10, "few instructions are marked as taken branches"
     for mnemonic in lines:
         assert re.fullmatch("|".join(MNEMONICS.values()), mnemonic), f"{mnemonic} is marked taken"
+
+
+@pytest.mark.slow
+def test_on_a_machine_with_brbe(machine):
+    """The emulated machine is one, and has neither of the commands that the page replaces."""
+    script = block("On a machine with BRBE") + "cp bzip2 manual.xml /tmp; cd /tmp\n" + find(
+        r"^(profile .*\n)", block("Read a profile"))
+    script += "vm --share . --kernel Image -- perf script -F brstacksym"
+    result = machine(share=cooked().folder).run(["bash", "-ec", script])
+    assert result.returncode == 0, result.stderr
+    assert any(function(entry.target) == "mainGtU" and entry.type == "CALL"
+               for entry in parse(result.stdout))
