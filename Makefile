@@ -6,7 +6,8 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 
 # The user's text reaches the scripts in the environment, expanded by neither make nor a shell.
-VERBATIM := BASE SOURCE CARRY KERNEL TREE PATCH CONFIG DIR PROG ARGS PERF_ARGS OUT LIBS STDIN ONLY K
+VERBATIM := BASE SOURCE CARRY KERNEL TREE PATCH CONFIG DIR PROG ARGS PERF_ARGS OUT LIBS STDIN \
+	SYSROOT PREFIX DESTDIR ONLY K
 $(foreach name,$(VERBATIM),$(if $(value $(name)), \
 	$(eval override export $(name) := $$(value $(name)))))
 
@@ -43,13 +44,22 @@ help: ## List the targets
 		awk -F ':.*## ' '{ printf "  %-18s %s\n", $$1, $$2 }'
 	@echo 'Each is for Linux $(firstword $(BASES)), or with BASE=$(lastword $(BASES)) for that kernel, in build/$(lastword $(BASES))/.'
 
-.PHONY: demo profile host-perf
+.PHONY: demo profile profile-parts install profile-deb host-perf
 demo: qemu kernel rootfs ## Build all, boot it, and profile a program with perf record -b
 	@scripts/demo $(BUILD)
-profile: qemu kernel rootfs host-perf ## Profile PROG=arm64-program ARGS='...' (docs/profile.md)
+profile: profile-parts ## Profile PROG=arm64-program ARGS='...' (docs/profile.md)
 	@scripts/profile --args="$$ARGS" --perf-args="$$PERF_ARGS" --output="$${OUT:-perf.data}" \
 		--directory="$${DIR:-.}" $${LIBS:+"--libraries=$$LIBS"} $${STDIN:+"--stdin=$$STDIN"} \
-		-- "$${PROG:?name the program with PROG=path}"
+		$${SYSROOT:+"--sysroot=$$SYSROOT"} -- "$${PROG:?name the program with PROG=path}"
+install: ## Install the command brbe-profile under PREFIX=/usr/local
+profile-deb: ## Make a Debian package of brbe-profile
+install profile-deb: profile-parts
+	@$(BRBE) $@
+profile-parts: qemu kernel rootfs host-perf $(BUILD)/profile/agent
+	@$(BRBE) profile-perf
+$(BUILD)/profile/agent: scripts/guest/agent.c | build-packages
+	@mkdir -p $(@D)
+	@$(CROSS_COMPILE)gcc -O2 -Wall -Werror -D_GNU_SOURCE -static -s -o $@ $<
 host-perf: | build-packages ## Build build/bin/perf, which reads the profiles on this machine
 	@scripts/install-packages $(PERF_PACKAGES)
 	@$(BRBE) $@

@@ -11,7 +11,7 @@ ALONE := $(SLOW) -n 0 --capture=no
 
 .PHONY: test test-kunit test-warnings test-compile test-tooling test-report test-report-full test-parts matrix
 test: qemu kernel headers rootfs ## Run the quick tests, two at a time (K=name chooses some)
-	@MAKEFLAGS= make --no-print-directory selftests kvm-selftests $(BUILD)/kvm/ring host-perf bzip2 oracle \
+	@MAKEFLAGS= make --no-print-directory selftests kvm-selftests $(BUILD)/kvm/ring profile-parts bzip2 oracle \
 		$(BUILD)/model/test.img $(STRESS) || { echo '0 passed, 1 failed'; false; }
 	@$(QUICK) tests
 test-kunit: qemu kernel rootfs ## Run the driver's KUnit suites

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import apply, export, kernel, lint, mail, package, perf, qemu, rootfs, sources, tree
+from . import apply, export, install, kernel, lint, mail, package, perf, qemu, rootfs, sources, tree
 from .bases import BASE, LTS
 from .cache import locked
 from .paths import BUILD, REPO, from_variable
@@ -44,12 +44,16 @@ TARGETS: dict[str, Callable[..., int | None]] = {
     "dist": lambda: say(f"[dist] {package.dist()}"),
     "headers": kernel.headers,
     "host-perf": perf.for_host,
+    "install": lambda: install.install(from_variable("PREFIX") or Path("/usr/local"),
+                                       from_variable("DESTDIR") or Path("/")),
     "kernel": kernel.build,
     "kernel-export": kernel_export,
     "kernel-source": kernel.source,
     "kernel-tree": lambda: tree.create(Series(REPO), *kernel.unpatched(), git_tree(LINUX)),
     "lint": lint.run,
     "mutant": lambda: kernel.mutant(required("PATCH")),
+    "profile-deb": lambda: say(f"[deb] {install.deb()}"),
+    "profile-perf": perf.for_profile,
     "qemu": qemu.build,
     "qemu-export": lambda: export.export(REPO / "qemu", git_tree("qemu")),
     "qemu-tree": lambda: tree.create(Series(REPO / "qemu"), sources.qemu(), {}, git_tree("qemu")),

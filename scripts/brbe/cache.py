@@ -87,6 +87,8 @@ def ccache_environment(parent: Path) -> dict[str, str]:
         "CCACHE_DIR": os.environ.get("CCACHE_DIR", str(CACHE / "ccache")),
         "CCACHE_BASEDIR": str(parent),
         "CCACHE_NOHASHDIR": "1",
+        # Without this, each file that is not cached is preprocessed twice.
+        "CCACHE_DEPEND": "1",
         "CCACHE_MAXSIZE": "20G",
         "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime,time_macros",
     }

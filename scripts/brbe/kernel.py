@@ -138,13 +138,19 @@ def build(flavour: str = "") -> None:
     elif flavour == "unpatched":
         _image(UNPATCHED, *unpatched(), stock_options(), out)
     else:
-        _image(name, *patched(), options(flavour), out)
+        diff = CONFIGS / f"{flavour}.diff"
+        _image(name, *(_patched_further(diff) if diff.exists() else patched()),
+               options(flavour), out)
 
 
 def mutant(mutation: Path, out: Path = BUILD / "mutant") -> None:
     """Build out/Image with a diff on top of the series, reusing the main kernel's objects."""
+    _image("kernel", *_patched_further(mutation), options(), out)
+
+
+def _patched_further(change: Path) -> tuple[Path, Overlay]:
     base, overlay = patched()
-    diff = read_text(mutation)
+    diff = read_text(change)
     with scratch() as tree:
         git(tree, "init", "--quiet")
         paths = [entry.split("\t")[2]
@@ -153,5 +159,4 @@ def mutant(mutation: Path, out: Path = BUILD / "mutant") -> None:
             if file := overlay.get(path, File.at(base / path)):
                 file.write(tree / path)
         git(tree, "apply", stdin=diff)
-        overlay = {**overlay, **{path: File.at(tree / path) for path in paths}}
-    _image("kernel", base, overlay, options(), out)
+        return base, {**overlay, **{path: File.at(tree / path) for path in paths}}

@@ -4,10 +4,12 @@ import shutil
 from pathlib import Path
 
 from . import kernel
+from .apt import Apt, own_suite
 from .cache import ccache_environment, digest, link, once
 from .kbuild import kbuild
-from .paths import BUILD
-from .steps import JOBS, step
+from .patch import File
+from .paths import BUILD, REPO
+from .steps import JOBS, capture, step
 from .sync import Overlay, base_key
 
 # AUXTRACE stays, because perf2bolt passes its options.
@@ -17,6 +19,10 @@ LEFT_OUT = """DWARF JEVENTS JVMTI LIBAUDIT LIBBABELTRACE LIBBPF LIBCAP LIBCRYPTO
 # DEBUG=1 is -O0: quick to build, and the test workloads keep their every branch.
 OPTIONS = ("DEBUG=1", *(f"NO_{feature}=1" for feature in LEFT_OUT))
 HOST = ("CC=ccache gcc", "EXTRA_CFLAGS=-O0 -g0", "WERROR=0")
+ARM64 = ("ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-", "CC=ccache aarch64-linux-gnu-gcc",
+         "NO_CAPSTONE=1", "NO_DEMANGLE=1", "NO_SLANG=1")
+LIBRARIES = ("libelf-dev", "libzstd-dev", "libzstd1", "zlib1g-dev", "zlib1g")
+LIBELF = {"bookworm": "libelf1", "trixie": "libelf1t64"}
 SOURCES = tuple(f"tools/{name}/" for name in "arch build include lib perf scripts".split())
 NOT_COMPILED = ("tools/perf/Documentation/", "tools/perf/tests/shell/")
 
@@ -28,6 +34,23 @@ def make(source: Path, obj: Path, *options: str) -> Path:
           *OPTIONS, *options, obj / "perf"],
          env=ccache_environment(source.parent))
     return obj / "perf"
+
+
+def for_arm64(source: Path, obj: Path, *options: str, link_with: str = "") -> Path:
+    # From this machine's release, to suit the cross compiler's C library
+    packages = [*LIBRARIES, LIBELF[own_suite()]]
+
+    def libraries(work: Path) -> Path:
+        apt = Apt(work, own_suite(), arch="arm64")
+        for package in packages:
+            apt.unpack(package, work / "root")
+        return work / "root"
+
+    root = once(f"tools/perf-libraries-{own_suite()}-{digest(packages)}", libraries)
+    folders = [root / "usr/lib/aarch64-linux-gnu", root / "lib/aarch64-linux-gnu"]
+    return make(source, obj, *ARM64, *options, f"EXTRA_CFLAGS=-O0 -g1 -isystem {root}/usr/include",
+                "LDFLAGS=" + " ".join(f"-L{path} -Wl,-rpath-link={path}" for path in folders)
+                + f" {link_with}")
 
 
 def compiled(overlay: Overlay) -> Overlay:
@@ -45,3 +68,25 @@ def for_host() -> None:
 
     link(once(f"tools/perf-{digest(base_key(base), overlay, OPTIONS, HOST)}", build),
          BUILD / "bin/perf")
+
+
+def for_profile() -> None:
+    """The perf that records in brbe-profile's machine. It is static, so that it starts at once."""
+    base, overlay = kernel.patched()
+    overlay = compiled(overlay)
+    start = REPO / "scripts/guest/start.c"
+
+    def build(work: Path) -> Path:
+        with kbuild("perf", base, overlay) as tree:
+            obj = tree.obj.with_name("arm64")
+            obj.mkdir(exist_ok=True)
+            (obj / "perf").unlink(missing_ok=True)
+            capture(["aarch64-linux-gnu-gcc", "-O2", "-Wall", "-D_GNU_SOURCE", "-c", start], obj)
+            # An archive, because perf's makefiles may give the linker its flags twice.
+            capture(["aarch64-linux-gnu-ar", "rcs", "start.a", "start.o"], obj)
+            return Path(shutil.copy(for_arm64(
+                tree.src, obj, "WERROR=0",
+                link_with=f"-static -s -Wl,--wrap=execvp,-u,__wrap_execvp {obj}/start.a"), work))
+
+    key = digest(base_key(base), overlay, OPTIONS, ARM64, File.read(start))
+    link(once(f"tools/perf-{key}", build), BUILD / "profile/perf")

@@ -1,49 +1,50 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Records a branch profile of the user's arm64 program on the emulator.
-
-In the machine, the user's folders and Debian's root are at the paths that they have here.
-So the profile names every binary by a path that this machine's tools can open.
-"""
+"""Records a branch profile of the user's arm64 program on the emulator."""
 import os
 import re
-import shlex
+import resource
 import shutil
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import socket
+import struct
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .cache import scratch
-from .paths import BUILD, REPO
-from .steps import Failure, capture
-from .vm import Machine, export
+from .paths import BUILD
+from .relay import PASSED_ON, Kind, Relay, input_path, stream_settings
+from .steps import Failure, say, tail
+from .view import JOB, View, under
+from .vm import ROOTFS, Machine, export
 
-# The emulated machine has its own of these.
-SYSTEM = [Path(name) for name in
-          "/bin /dev /etc /lib /proc /sbin /sys /usr/bin /usr/lib /usr/libexec /usr/sbin".split()]
-MOST_FOLDERS = 28
+PARTS = BUILD / "profile"
+HOST_PERF = BUILD / "bin/perf"
 # Each default, and the options of perf record that displace it.
 DEFAULTS = {
     "--event=cycles:u": ("-e", "--event"),
     "--branch-filter=any,u": ("-b", "-j", "--branch-any", "--branch-filter"),
     "--count=100003": ("-c", "-F", "--count", "--freq"),
+    # With these two, perf empties its buffer before the program can fill it.
+    "--mmap-pages=4M": ("-m", "--mmap-pages"),
+    "--realtime=1": ("-r", "--realtime"),
+    # It takes longer to find the binaries that have samples than to read them all.
+    "--buildid-all": ("-B", "--no-buildid", "--buildid-mmap"),
 }
+ARCHITECTURES = {3: "x86", 40: "ARM", 62: "x86-64"}
+AARCH64 = 183
+PT_INTERP = 3
 
 
-def check_program(program: Path, root: Path) -> None:
-    if not program.is_file():
-        raise Failure(f"{program}: no such file")
-    with program.open("rb") as file:
-        if file.read(4) != b"\x7fELF":
-            raise Failure(f"{program} is not an ELF program")
-    headers = capture(["readelf", "--file-header", "--program-headers", program])
-    (architecture,) = re.findall(r"^  Machine:\s+(.+)", headers, re.MULTILINE)
-    if architecture != "AArch64":
-        raise Failure(f"{program} is for {architecture}, not for arm64")
-    if not os.access(program, os.X_OK):
-        raise Failure(f"{program} is not executable")
-    for loader in re.findall(r"program interpreter: /(.+)\]", headers):
-        if not (root / loader).exists():
-            raise Failure(f"{program} needs the loader /{loader}, which Debian 13 lacks")
+@dataclass(frozen=True)
+class Job:
+    program: str
+    arguments: Sequence[str]
+    environment: Mapping[str, str]
+    output: Path
+    perf_options: Sequence[str]
+    sysroot: Path | None
+    progress: float
 
 
 def perf_options(given: Sequence[str]) -> list[str]:
@@ -53,59 +54,138 @@ def perf_options(given: Sequence[str]) -> list[str]:
             if not any(word.startswith(rivals) for word in given)] + list(given)
 
 
-def _is_system(folder: Path) -> bool:
-    return any(folder.is_relative_to(own) or own.is_relative_to(folder) for own in SYSTEM)
+def _find(job: Job, view: View) -> str:
+    """The path to execute. A bare name that is no file here is looked up in the machine."""
+    if "/" in job.program or os.path.isfile(job.program):
+        _check_program(Path(job.program), Path(job.program), view)
+        _check_visible(job.program, view)
+        return job.program
+    for folder in job.environment.get("PATH", os.defpath).split(":"):
+        path = Path(folder, job.program).absolute()
+        if (file := view.source(path)) and file.is_file():
+            if not file.is_relative_to(view.debian):
+                _check_program(path, file, view)
+            return str(path)
+    raise Failure(f"{job.program}: no such file")
 
 
-def folders_to_share(needed: Iterable[Path], arguments: Sequence[str]) -> list[Path]:
-    """The needed folders, and those of the files that the arguments name, outermost only."""
-    folders = {folder.resolve() for folder in needed}
-    for folder in folders:
-        if not folder.is_dir():
-            raise Failure(f"{folder}: no such folder")
-        if _is_system(folder):
-            raise Failure(f"cannot share {folder}: the emulated machine has its own")
+def _check_program(name: Path, file: Path, view: View) -> None:
+    if not file.is_file():
+        raise Failure(f"{name}: no such file")
+    with file.open("rb") as stream:
+        head = stream.read(4096)
+    if script := re.match(rb"#![ \t]*(\S+)", head):
+        needs = "interpreter", script[1]
+    elif not head.startswith(b"\x7fELF") or len(head) < 64:
+        raise Failure(f"{name} is not an ELF program, nor a script that starts with #!")
+    elif (machine := int.from_bytes(head[18:20], "little")) != AARCH64:
+        raise Failure(f"{name} is for {ARCHITECTURES.get(machine, 'another CPU')}, not for arm64")
+    else:
+        needs = "loader", _loader(name, file)
+    if not os.access(file, os.X_OK):
+        raise Failure(f"{name} is not executable")
+    if needs[1]:
+        path = Path(os.fsdecode(needs[1]))
+        if not os.path.lexists(view.source(path.absolute()) or ""):
+            sysroot = "Debian 13" if view.sysroot == view.debian else view.sysroot
+            raise Failure(f"{name} needs the {needs[0]} {path}, which {sysroot} lacks. "
+                          "Name a root that has it with --sysroot (SYSROOT=)")
+
+
+def _loader(name: Path, file: Path) -> bytes:
+    with file.open("rb") as stream:
+        def read(offset: int, size: int) -> bytes:
+            if offset + size > file.stat().st_size:
+                raise Failure(f"{name} is cut short")
+            return os.pread(stream.fileno(), size, offset)
+
+        table, count = struct.unpack("<Q16xH", read(32, 26))
+        for kind, offset, size in struct.iter_unpack("<I4xQ16xQ16x", read(table, 56 * count)):
+            if kind == PT_INTERP:
+                return read(offset, size).partition(b"\0")[0]
+    return b""
+
+
+def _is_visible(path: str | Path, view: View) -> bool:
+    real = Path(os.path.realpath(path))
+    return view.source(real) == real
+
+
+def _check_visible(path: str | Path, view: View) -> None:
+    if not _is_visible(path, view):
+        raise Failure(f"cannot use {path}: the emulated machine has its own files there")
+
+
+def _check_arguments(arguments: Sequence[str], view: View) -> None:
     for word in filter(os.path.exists, arguments):
-        # A symbolic link is followed in the machine, so both of its ends must be there.
-        for path in Path(os.path.abspath(word)), Path(word).resolve():
-            folder = path if path.is_dir() else path.parent
-            if not _is_system(folder):
-                folders.add(folder)
-    outermost = sorted(folder for folder in folders if not folders.intersection(folder.parents))
-    if len(outermost) > MOST_FOLDERS:
-        raise Failure(f"the files are in more than {MOST_FOLDERS} folders; --share one above them")
-    return outermost
+        if word in ("/dev/stdin", "/dev/stdout", "/dev/stderr"):
+            continue
+        if Path(word).is_fifo() or Path(word).is_socket():
+            raise Failure(f"cannot use {word}: only the standard streams reach the machine")
+        if os.path.isfile(word) and word.startswith("/dev/"):
+            _check_visible(word, view)
 
 
-def record(machine: Machine, program: Path, arguments: Sequence[str], output: Path,
-           options: Sequence[str] = (), shares: Sequence[Path] = (),
-           libraries: Sequence[Path] = (), stdin: Path = Path(os.devnull)) -> int:
-    """Write the profile to output, and return the program's exit status."""
-    root, program, output = (BUILD / "rootfs").resolve(), program.resolve(), output.resolve()
-    check_program(program, root)
-    folders = folders_to_share([Path.cwd(), program.parent, output.parent, *shares, *libraries],
-                               arguments)
-    # Debian's own libraries come first, so that the user's cannot break perf itself.
-    search = ":".join(["/lib/aarch64-linux-gnu", *(str(path.resolve()) for path in libraries)])
-    perf = ["env", f"LD_LIBRARY_PATH={search}", "perf", "record", "--no-buildid-cache",
-            f"--output={output}", *perf_options(options), "--", str(program), *arguments]
-    exports = [word for number, folder in enumerate(folders)
-               for word in export(f"folder{number}", folder)]
-    before = _identity(output)
-    with scratch() as job:
-        shutil.copy(REPO / "scripts/guest/profile", job)
-        (job / "stdin").write_bytes(stdin.read_bytes())
-        result = replace(machine, share=job, qemu_args=[*machine.qemu_args, *exports]).run(
-            ["bash", "profile", str(root),
-             f"cd {shlex.quote(os.getcwd())} && exec {shlex.join(perf)}", *map(str, folders)],
-            echo=True)
-    missing = re.search(r"error while loading shared libraries: (.+?):", result.stderr)
-    if missing and result.returncode == 127:
-        raise Failure(f"{program} needs the library {missing[1]}. Name its folder with "
-                      "--libraries (LIBS=), or add its package to configs/rootfs.packages")
-    if _identity(output) in (before, None):
-        raise Failure("perf record wrote no profile; its reason is above")
-    return result.returncode
+def _write_list(path: Path, words: Iterable[object]) -> None:
+    path.write_bytes(b"".join(os.fsencode(str(word)) + b"\0" for word in words))
+
+
+def _prepare(job: Job, view: View) -> None:
+    """Write what guest/agent.c reads."""
+    program = _find(job, view)
+    for path in Path.cwd(), job.output.parent:
+        _check_visible(path, view)
+    _check_arguments(job.arguments, view)
+    umask = os.umask(0o022)
+    os.umask(umask)
+    file = input_path()
+    settings = {
+        "uid": os.geteuid(), "gid": os.getegid(), "umask": umask, "directory": Path.cwd(),
+        "stack": resource.getrlimit(resource.RLIMIT_STACK)[0],
+        "files": min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], 1 << 20),
+        "hostname": socket.gethostname(), "debian": view.debian,
+        **stream_settings(file == os.devnull or bool(file) and _is_visible(file, view)),
+    }
+    folder = under(view.folder, JOB)
+    shutil.copy(PARTS / "agent", folder)
+    _write_list(folder / "settings", (word for pair in settings.items() for word in pair))
+    _write_list(folder / "groups", os.getgroups())
+    _write_list(folder / "mounts", view.mounts)
+    _write_list(folder / "environment", [
+        f"PROGRAM={program}", *(f"+{name}={value}" for name, value in job.environment.items())])
+    _write_list(folder / "perf", [
+        under(JOB / "host", (PARTS / "perf").resolve()), "record", "--no-buildid-cache",
+        f"--output={job.output}", *perf_options(job.perf_options), "--",
+        job.program, *job.arguments])
+
+
+def _run(machine: Machine, job: Job) -> Relay:
+    debian = ROOTFS.resolve()
+    ours, theirs = socket.socketpair()
+    with tempfile.TemporaryDirectory(prefix="brbe-profile-") as name, ours, theirs:
+        work = Path(name)
+        (work / "root").mkdir()
+        _prepare(job, View(work / "root", job.sysroot or debian, debian))
+        machine = replace(machine, cpu=f"sve=on,{machine.cpu}",
+                          append=f"init={JOB}/agent loglevel=5 swiotlb=noforce {machine.append}")
+        # The terminal's signals are for the program. QEMU must live on, for perf to finish.
+        command = ["env", "--block-signal=" + ",".join(number.name for number in PASSED_ON),
+                   *machine.command(work / "root"),
+                   *export("host", Path("/")), *export("debian", debian, ",readonly=on"),
+                   "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
+                   "-device", "virtio-serial-device,max_ports=2",
+                   "-device", "virtserialport,chardev=agent"]
+        relay = Relay(ours, machine.timeout, job.progress)
+        with machine.running(command, work, [theirs.fileno()]) as qemu:
+            theirs.close()
+            relay.run()
+            if Kind.STATUS not in relay.report and not relay.killed:
+                qemu.wait()
+            status = qemu.poll()
+        console, _ = machine.judge(work, status or 0, Kind.STATUS in relay.report)
+    if "Out of memory: Killed" in console:
+        raise Failure(f"the machine ran out of its {machine.memory} of memory; see --memory")
+    return relay
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -113,3 +193,81 @@ def _identity(path: Path) -> tuple[int, int] | None:
     if not path.exists() or not path.stat().st_size:
         return None
     return path.stat().st_ino, path.stat().st_mtime_ns
+
+
+def _count_records(job: Job, relay: Relay, before: tuple[int, int] | None) -> dict[str, int]:
+    """How many of each kind the profile holds. Raises Failure unless it is new and whole."""
+    said = re.sub(r"(?m)^\[ perf record: .*\n", "", relay.perf_output.decode(errors="replace"))
+    if said:
+        say(said.rstrip("\n"))
+    if error := relay.report.get(Kind.WRITE_ERROR):
+        raise Failure(f"cannot write {job.output} or a file of the program's: {os.strerror(error)}")
+    if b"Workload failed" in relay.perf_output:
+        raise Failure(f"cannot start {job.program}; the reason is above")
+    # With these, perf has written files with other names.
+    if any(word.startswith(("--switch-output", "--timestamp-f")) for word in job.perf_options):
+        return {}
+    if _identity(job.output) in (before, None):
+        raise Failure("perf record wrote no profile; its reason is above")
+    read = subprocess.run([HOST_PERF, "report", "--stats", "--force", "--input", job.output],
+                          stdin=subprocess.DEVNULL, capture_output=True, env={})
+    stats = read.stdout.decode(errors="replace").partition("Aggregated stats:")[2]
+    if read.returncode or not stats or b"data size field is 0" in read.stderr:
+        raise Failure("perf record wrote no profile that can be read:\n"
+                      + tail(read.stderr.decode(errors="replace")))
+    return {"SAMPLE": 0, **{kind: int(count) for kind, count in
+                            reversed(re.findall(r"(\w+) events: +(\d+)", stats))}}
+
+
+def _restore(output: Path, before: tuple[int, int] | None) -> None:
+    """Remove what a failed perf has left, and put back the profile that it moved aside."""
+    old = output.with_name(output.name + ".old")
+    if output.is_file() and (not before or _identity(output) != before):
+        output.unlink()
+    if before and _identity(old) == before and not output.exists():
+        old.rename(output)
+
+
+def _judge(machine: Machine, job: Job, relay: Relay, records: dict[str, int], status: int) -> None:
+    """Raise Failure if the profile is not what the user meant. It stays for them to look at."""
+    missing = re.search(rb"error while loading shared libraries: (.+?):", relay.last_output)
+    if missing and status == 127:
+        raise Failure(f"{job.program} needs the library {os.fsdecode(missing[1])}. Name its folder "
+                      "with --libraries (LIBS=), or its root with --sysroot (SYSROOT=)")
+    if relay.output_error:
+        raise Failure(f"cannot write the program's output: {relay.output_error.strerror}")
+    if records.get("THROTTLE"):
+        raise Failure(f"{job.output} is skewed: the kernel throttled sampling. Give a longer -c")
+    if records.get("LOST") or records.get("LOST_SAMPLES"):
+        raise Failure(f"{job.output} is skewed: perf lost samples. Give a larger -m or a longer -c")
+    if relay.timed_out:
+        raise Failure(f"timed out after {machine.timeout:g} s; {job.output} has the run so far")
+    if records.get("SAMPLE") == 0:
+        reason = f"{job.output} has no samples: the program ran for less than one period (-c)"
+        if "--event=cycles:u" not in perf_options(job.perf_options):
+            raise Failure(f"{reason}, or the emulator does not count that event. It counts "
+                          "cycles, instructions, branches, pc_write_retired and branch-misses")
+        say(f"[profile] {reason}")
+
+
+def record(machine: Machine, job: Job) -> int:
+    """Write the profile. Return the program's exit status, or minus the signal that ended it."""
+    for path in PARTS / "agent", PARTS / "perf", HOST_PERF:
+        if not path.exists():
+            raise Failure(f"{path} is missing; see `make profile-parts`")
+    before = _identity(job.output)
+    try:
+        relay = _run(machine, job)
+        records = _count_records(job, relay, before)
+    except (Failure, KeyboardInterrupt):
+        _restore(job.output, before)
+        raise
+    if Kind.OFFSET in relay.report:
+        os.lseek(0, relay.report[Kind.OFFSET], os.SEEK_SET)
+    status = os.waitstatus_to_exitcode(relay.report[Kind.STATUS])
+    _judge(machine, job, relay, records, status)
+    if Kind.LEFT_RUNNING in relay.report:
+        say("[profile] processes that outlived the program were killed")
+    say(f"[profile] {job.output} comes from an emulator: its branch paths are real, "
+        "its cycle counts and mispredictions are the model's")
+    return status

@@ -18,8 +18,9 @@ LINKS = {"usr/bin/awk": "mawk", "usr/bin/which": "which.debianutils"}
 MODE = "ug-s"
 
 
-def build() -> None:
-    packages = sorted({word for line in (CONFIGS / "rootfs.packages").read_text().splitlines()
+def unpack(name: str) -> Path:
+    """A root in the cache, with the packages of configs/NAME.packages"""
+    packages = sorted({word for line in (CONFIGS / f"{name}.packages").read_text().splitlines()
                        for word in line.partition("#")[0].split()})
     init = File.read(REPO / "scripts/guest/init")
 
@@ -34,5 +35,9 @@ def build() -> None:
         init.write(root / "init")
         return root
 
-    link(once(f"rootfs/{digest(packages, init, FILES, LINKS, MODE)}", make), SHARED / "rootfs")
+    return once(f"rootfs/{digest(packages, init, FILES, LINKS, MODE)}", make)
+
+
+def build() -> None:
+    link(unpack("rootfs"), SHARED / "rootfs")
     share("rootfs")

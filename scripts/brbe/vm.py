@@ -19,6 +19,7 @@ from typing import BinaryIO
 from .paths import BUILD, REPO
 from .steps import Failure, tail
 
+ROOTFS = BUILD / "rootfs"
 MODES = {"vhe": "", "nvhe": "kvm-arm.mode=nvhe", "protected": "kvm-arm.mode=protected", "el1": ""}
 KERNEL_COMPLAINT = re.compile(
     r"^(?:\[[^\]\n]*\] ?)*(?:WARNING:|BUG:|kernel BUG|Internal error:|Unable to handle kernel"
@@ -59,20 +60,34 @@ class Machine:
         Raises Failure if the machine hung or crashed, or the kernel or the model complained.
         """
         with _job(shlex.join(command)) as job:
-            console = self.log or job / "console"
-            console.parent.mkdir(parents=True, exist_ok=True)
-            console.write_bytes(b"")
-            with (job / "qemu").open("wb") as output, subprocess.Popen(
-                    [*self._command(job), "-chardev", f"file,id=console,path={_escape(console)}",
-                     "-serial", "chardev:console"],
-                    stdin=subprocess.DEVNULL, stdout=output, stderr=output) as qemu:
-                try:
-                    in_time = self._wait(qemu, job, echo)
-                finally:
-                    qemu.kill()
-            status, stdout, stderr, messages, qemu_output = (
-                path.read_text(errors="replace")
-                for path in (job / "status", job / "stdout", job / "stderr", console, job / "qemu"))
+            with self.running(self._job_command(job), job) as qemu:
+                in_time = self._wait(qemu, job, echo)
+            status, stdout, stderr = ((job / name).read_text(errors="replace")
+                                      for name in ("status", "stdout", "stderr"))
+            console, qemu_output = self.judge(job, qemu.returncode, bool(status), in_time)
+        return Result(int(status), stdout, stderr, console, qemu_output)
+
+    @contextmanager
+    def running(self, command: Sequence[str], job: Path,
+                pass_fds: Sequence[int] = ()) -> Iterator["subprocess.Popen[bytes]"]:
+        """Run QEMU until the block ends, and keep its output in the folder for judge()."""
+        console = self.log or job / "console"
+        console.parent.mkdir(parents=True, exist_ok=True)
+        console.write_bytes(b"")
+        with (job / "qemu").open("wb") as output, subprocess.Popen(
+                [*command, "-chardev", f"file,id=console,path={_escape(console)}",
+                 "-serial", "chardev:console"],
+                stdin=subprocess.DEVNULL, stdout=output, stderr=output, pass_fds=pass_fds) as qemu:
+            try:
+                yield qemu
+            finally:
+                qemu.kill()
+
+    def judge(self, job: Path, qemu_status: int, finished: bool,
+              in_time: bool = True) -> tuple[str, str]:
+        """Return the console's output and QEMU's, or raise Failure if the boot went wrong."""
+        messages, qemu_output = (path.read_text(errors="replace")
+                                 for path in (self.log or job / "console", job / "qemu"))
         judged = messages.replace("BUG: KCSAN:", "KCSAN:") if self.allow_races else messages
         if complaint := KERNEL_COMPLAINT.search(judged):
             report = judged[complaint.start():].splitlines()[:50]
@@ -81,16 +96,16 @@ class Machine:
             raise Failure(f"the model saw an unpredictable use of BRBE:\n{tail(qemu_output)}")
         if not in_time:
             raise Failure(f"the machine timed out after {self.timeout:g} s:\n{tail(messages)}")
-        if qemu.returncode:
-            raise Failure(f"QEMU ended with status {qemu.returncode}:\n{tail(qemu_output)}")
-        if not status:
+        if qemu_status:
+            raise Failure(f"QEMU ended with status {qemu_status}:\n{tail(qemu_output)}")
+        if not finished:
             raise Failure(f"the machine stopped before the command ended:\n{tail(messages)}")
-        return Result(int(status), stdout, stderr, messages, qemu_output)
+        return messages, qemu_output
 
     def shell(self) -> int:
         """Connect this terminal to a shell on the machine's console."""
         with _job("setsid --ctty --wait bash <>/dev/ttyAMA0 >&0 2>&0") as job:
-            return subprocess.call([*self._command(job), "-serial", "mon:stdio"])
+            return subprocess.call([*self._job_command(job), "-serial", "mon:stdio"])
 
     def _wait(self, qemu: "subprocess.Popen[bytes]", job: Path, echo: bool) -> bool:
         deadline = time.monotonic() + self.timeout
@@ -105,13 +120,17 @@ class Machine:
                 time.sleep(0.05)
         return False
 
-    def _command(self, job: Path) -> list[str]:
-        root = BUILD / "rootfs"
-        for path, target in (self.qemu, "qemu"), (self.kernel, "kernel"), (root, "rootfs"):
-            if not path.exists():
-                raise Failure(f"{path} is missing; see `make {target}`")
+    def _job_command(self, job: Path) -> list[str]:
         if self.share and not self.share.is_dir():
             raise Failure(f"cannot share {self.share}: it is not a folder")
+        return [*self.command(ROOTFS), *export("job", job),
+                *export("share", self.share or job / "share")]
+
+    def command(self, root: Path) -> list[str]:
+        """QEMU's command line, for a machine that boots from that folder."""
+        for path, target in (self.qemu, "qemu"), (self.kernel, "kernel"), (ROOTFS, "rootfs"):
+            if not path.exists():
+                raise Failure(f"{path} is missing; see `make {target}`")
         el2 = "off" if self.mode == "el1" else "on"
         sleep = "off" if self.skip_idle else "on"
         return [
@@ -126,8 +145,6 @@ class Machine:
                        f"rootflags=trans=virtio,cache=loose,msize=512000 {MODES[self.mode]} "
                        + self.append,
             *export("root", root, ",readonly=on"),
-            *export("job", job),
-            *export("share", self.share or job / "share"),
             *self.qemu_args,
         ]
 

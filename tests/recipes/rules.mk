@@ -10,16 +10,16 @@ $(BUILD)/tools/taken.so: tests/recipes/taken.c | qemu
 .PHONY: perf recipes bzip2 test-tools test-tools-full test-tools-perf test-tools-llvm test-tools-btf
 perf: kernel-source | build-packages ## Build the series' perf for arm64, in build/tools/perf
 	@$(PYTHON) tests/recipes/build_perf.py $(OBJ)/perf
-recipes: qemu kernel rootfs host-perf bzip2 ## Get what docs/recipes.md needs
+recipes: qemu kernel rootfs profile-parts bzip2 ## Get what docs/recipes.md needs
 	@scripts/install-packages $(LLVM_PACKAGES)
 bzip2: | fetch-packages
 	@$(PYTHON) tests/recipes/recipes.py
-test-tools: qemu kernel rootfs selftests host-perf bzip2 ## Test BPF snapshots and perf's reports
+test-tools: qemu kernel rootfs selftests profile-parts bzip2 ## Test BPF snapshots and perf's reports
 	@$(QUICK) tests/recipes
 test-tools-full: perf $(BUILD)/tools/taken.so kernel-btf
 test-tools-full: recipes selftests ## Also perf's own tests, BOLT, AutoFDO and fexit (slow)
 	@$(PYTEST) tests/recipes
-test-tools-perf: qemu kernel rootfs host-perf bzip2 perf
+test-tools-perf: qemu kernel rootfs profile-parts bzip2 perf
 	@$(SLOW) tests/recipes/test_own_perf.py
 test-tools-llvm: recipes $(BUILD)/tools/taken.so
 	@$(SLOW) tests/recipes/test_optimisers.py

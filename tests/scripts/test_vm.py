@@ -73,6 +73,13 @@ def test_no_program_takes_on_the_identity_of_whoever_unpacked_it():
     assert (done.returncode, done.stdout) == (0, b"")
 
 
+def test_a_cgroup_can_be_profiled():
+    done = vm("--", "sh", "-ec", """
+        mkdir /sys/fs/cgroup/job; echo $$ >/sys/fs/cgroup/job/cgroup.procs; stat -fc %T /sys/fs/cgroup
+        perf stat -x, -a -e instructions:u -G job true 2>&1""")
+    assert re.match(rb"cgroup2fs\n[1-9]\d+,,instructions:u,job,", done.stdout), done
+
+
 def test_make_shell(home):
     with subprocess.Popen(["timeout", "1800", "make", "shell", f"DIR={home}"], cwd=REPO,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as shell:

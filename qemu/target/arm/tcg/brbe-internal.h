@@ -74,6 +74,14 @@ typedef enum BRBECounter {
     BRBE_COUNTERS
 } BRBECounter;
 
+typedef enum BRBEEvent {
+    BRBE_EVENT_RECORD,
+    BRBE_EVENT_BRANCH,
+    BRBE_EVENT_TAKEN,
+    BRBE_EVENT_MISPREDICTED,
+    BRBE_EVENTS
+} BRBEEvent;
+
 /* The CPU properties */
 typedef struct BRBEConfig {
     uint32_t records;
@@ -139,8 +147,12 @@ typedef struct BRBEState {
     bool last_cycles_known;
     uint64_t last_cycles;
 
-    uint64_t filtrate;
-    uint64_t filtrate_alarm;
+    /* VALID and EL for the next branch, or 0 if it needs all of capture() */
+    uint64_t steady_inf;
+
+    uint64_t events[BRBE_EVENTS];
+    /* The counts at which a PMU counter overflows */
+    uint64_t alarms[BRBE_EVENTS];
 
     uint64_t last_target;
     uint64_t predicted_target[BRBE_PREDICTOR_SLOTS];

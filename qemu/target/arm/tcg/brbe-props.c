@@ -157,7 +157,7 @@ bool arm_brbe_realize(ARMCPU *cpu, Error **errp)
 
     s->rng = s->cfg.seed ^ (uint64_t)cpu_index << 48;
     s->live = s->cfg.lazy_sync ? &s->synced : &s->written;
-    s->filtrate_alarm = UINT64_MAX;
+    memset(s->alarms, 0xff, sizeof(s->alarms));
     brbe_define_regs(cpu);
     brbe_irq_init(cpu);
     brbe_stats_init();

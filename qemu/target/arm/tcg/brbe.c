@@ -14,6 +14,7 @@
 #include "cpregs.h"
 #include "internals.h"
 #include "exec/helper-proto.h"
+#include "system/cpu-timers.h"
 #include "brbe-internal.h"
 
 enum { TS_FOLLOW_EL1, TS_VIRTUAL, TS_GUEST_PHYSICAL, TS_PHYSICAL };
@@ -202,7 +203,8 @@ void arm_brbe_update(CPUARMState *env)
     if (!recording || !s->count_cycles) {
         s->last_cycles_known = false;
     }
-    env->brbe_watch = BRBE_WATCH_ISB;
+    s->steady_inf = 0;
+    env->brbe_watch = (env->brbe_watch & BRBE_WATCH_EVENTS) | BRBE_WATCH_ISB;
     if (recording) {
         env->brbe_watch |= filtered_types(s->live->brbfcr);
     }
@@ -247,17 +249,17 @@ uint64_t brbe_stored_address(CPUARMState *env, uint64_t address)
     return deposit64(address, width, 64 - width, 0x5a5a);
 }
 
-static void push(BRBEState *s, BRBERecord record)
+static inline void push(BRBEState *s, BRBERecord record)
 {
     s->ring[++s->newest % BRBE_MAX_RECORDS] = record;
     s->valid = MIN(s->valid + 1, s->cfg.records);
 }
 
-static uint64_t encode_cycles(uint64_t cycles)
+static inline uint64_t encode_cycles(uint64_t cycles)
 {
     int shift;
 
-    if (cycles < 256) {
+    if (likely(cycles < 256)) {
         return cycles;
     }
     if (cycles >> CC_COUNTER_BITS) {
@@ -285,13 +287,9 @@ static uint64_t take_cycles(CPUARMState *env)
     return fields;
 }
 
-static bool predict(uint64_t *table, uint64_t key, uint64_t outcome)
+static unsigned slot(uint64_t address)
 {
-    uint64_t *slot = &table[(key / 4) % BRBE_PREDICTOR_SLOTS];
-    bool correct = *slot == outcome;
-
-    *slot = outcome;
-    return correct;
+    return (address / 4) % BRBE_PREDICTOR_SLOTS;
 }
 
 /*
@@ -299,26 +297,42 @@ static bool predict(uint64_t *table, uint64_t key, uint64_t outcome)
  * the code at a target leaves by the same branch. A conditional branch that
  * was passed over last time is therefore mispredicted.
  */
-static bool mispredicted(BRBEState *s, BRBEType type, uint64_t src,
-                         uint64_t tgt)
+static inline bool mispredicted(const BRBEState *s, BRBEType type,
+                                uint64_t src, uint64_t tgt)
 {
-    bool target_ok = predict(s->predicted_target, src, tgt);
-    bool taken_ok = predict(s->predicted_source, s->last_target, src);
+    bool expect_taken = s->predicted_source[slot(s->last_target)] == src;
 
-    s->last_target = tgt;
-    return !target_ok || (type == BRBE_CONDDIR && !taken_ok);
+    if (type == BRBE_NOT_TAKEN) {
+        return expect_taken;
+    }
+    /* No short cuts: the host could not predict them. */
+    return (s->predicted_target[slot(src)] != tgt) |
+           ((type == BRBE_CONDDIR) & !expect_taken);
 }
 
-static void count_filtrate(CPUARMState *env)
+static inline void train(BRBEState *s, uint64_t src, uint64_t tgt)
+{
+    s->predicted_target[slot(src)] = tgt;
+    s->predicted_source[slot(s->last_target)] = src;
+    s->last_target = tgt;
+}
+
+static void __attribute__((noinline)) overflow(CPUARMState *env,
+                                               BRBEEvent event)
+{
+    BQL_LOCK_GUARD();
+
+    env_brbe(env)->alarms[event] = UINT64_MAX;
+    pmu_op_start(env);
+    pmu_op_finish(env);
+}
+
+static inline void count(CPUARMState *env, BRBEEvent event)
 {
     BRBEState *s = env_brbe(env);
 
-    if (unlikely(++s->filtrate == s->filtrate_alarm)) {
-        BQL_LOCK_GUARD();
-
-        s->filtrate_alarm = UINT64_MAX;
-        pmu_op_start(env);
-        pmu_op_finish(env);
+    if (unlikely(++s->events[event] == s->alarms[event])) {
+        overflow(env, event);
     }
 }
 
@@ -343,9 +357,9 @@ static void capture(CPUARMState *env, BRBEType type, uint64_t valid,
 
     if (!(valid & R_BRBINF_SOURCE_VALID_MASK)) {
         src = 0;
-    } else if (s->report_mpred && !(type & TYPE_EXCEPTION) &&
-               mispredicted(s, type, src, tgt)) {
-        inf |= R_BRBINF_MPRED_MASK;
+    } else if (s->report_mpred && !(type & TYPE_EXCEPTION)) {
+        inf |= mispredicted(s, type, src, tgt) << R_BRBINF_MPRED_SHIFT;
+        train(s, src, tgt);
     }
     if (valid & R_BRBINF_TARGET_VALID_MASK) {
         inf |= arm_current_el(env) << R_BRBINF_EL_SHIFT;
@@ -358,16 +372,83 @@ static void capture(CPUARMState *env, BRBEType type, uint64_t valid,
         freeze(env);
         arm_brbe_update(env);
     }
-    count_filtrate(env);
+    count(env, BRBE_EVENT_RECORD);
+}
+
+/* Most branches follow another one with nothing changed in between. */
+static void __attribute__((noinline))
+capture_first_branch(CPUARMState *env, uint64_t src, uint64_t tgt,
+                     BRBEType type)
+{
+    BRBEState *s = env_brbe(env);
+
+    if (s->count_cycles && s->report_mpred &&
+        !s->cfg.self_empty && !s->skid_left &&
+        icount_enabled() == ICOUNT_PRECISE && icount_to_ns(1) == 1) {
+        s->steady_inf = BRBINF_VALID | arm_current_el(env) << R_BRBINF_EL_SHIFT;
+    }
+    capture(env, type, BRBINF_VALID, src, tgt);
+}
+
+/* The emulator's hottest code: capture(), where a cycle is an instruction. */
+static inline void QEMU_ALWAYS_INLINE
+capture_branch(CPUARMState *env, uint64_t src, uint64_t tgt, BRBEType type)
+{
+    BRBEState *s = env_brbe(env);
+    CPUState *cs = env_cpu(env);
+    uint64_t inf = s->steady_inf;
+    uint64_t now;
+
+    s->unsynced.records += s->unsynced.records < BRBE_MAX_RECORDS;
+    if (unlikely(!inf)) {
+        capture_first_branch(env, src, tgt, type);
+        return;
+    }
+
+    now = env_archcpu(env)->insn_count - cs->neg.icount_decr.u16.low -
+          cs->icount_extra;
+    inf |= type << R_BRBINF_TYPE_SHIFT |
+           encode_cycles(now - s->last_cycles) << R_BRBINF_CC_SHIFT |
+           mispredicted(s, type, src, tgt) << R_BRBINF_MPRED_SHIFT;
+    s->last_cycles = now;
+    train(s, src, tgt);
+    push(s, (BRBERecord) { { inf, src, tgt } });
+    count(env, BRBE_EVENT_RECORD);
+}
+
+/* The record comes first, so that an overflow's branch is in the buffer. */
+static void __attribute__((noinline))
+retire_branch(CPUARMState *env, uint64_t src, uint64_t tgt, BRBEType type)
+{
+    BRBEState *s = env_brbe(env);
+    bool recorded = env->brbe_watch & BIT(type);
+    bool missed = type != BRBE_ERET && mispredicted(s, type, src, tgt);
+
+    if (type != BRBE_NOT_TAKEN && type != BRBE_ERET &&
+        !(recorded && s->report_mpred)) {
+        train(s, src, tgt);
+    }
+    if (recorded) {
+        capture_branch(env, src, tgt, type);
+    }
+
+    count(env, BRBE_EVENT_BRANCH);
+    if (type != BRBE_NOT_TAKEN) {
+        count(env, BRBE_EVENT_TAKEN);
+    }
+    if (missed) {
+        count(env, BRBE_EVENT_MISPREDICTED);
+    }
 }
 
 void HELPER(brbe_branch)(CPUARMState *env, uint64_t src, uint64_t tgt,
                          uint32_t type)
 {
-    BRBEState *s = env_brbe(env);
-
-    capture(env, type, BRBINF_VALID, src, tgt);
-    s->unsynced.records += s->unsynced.records < BRBE_MAX_RECORDS;
+    if (unlikely(env->brbe_watch & BRBE_WATCH_EVENTS)) {
+        retire_branch(env, src, tgt, type);
+    } else {
+        capture_branch(env, src, tgt, type);
+    }
 }
 
 /* An ISB applies pending writes before it decides on its own record. */
@@ -550,6 +631,7 @@ void brbe_invalidate(CPUARMState *env)
     s->valid = s->cfg.lazy_sync ? MIN(s->valid, s->unsynced.records) : 0;
     s->unsynced.invalidated = true;
     s->last_cycles_known = false;
+    s->steady_inf = 0;
 }
 
 static bool type_defined(BRBEType type)
@@ -662,19 +744,44 @@ void HELPER(brbe_bad_rt)(CPUARMState *env)
     brbe_unpredictable(env, "BRB instruction whose Rt is not 31");
 }
 
-uint64_t arm_brbe_filtrate_count(CPUARMState *env)
+/* Nothing is speculative here, so every misprediction is also retired. */
+static BRBEEvent event_of(uint16_t number)
 {
-    BRBEState *s = env_brbe(env);
-
-    return s ? s->filtrate : 0;
+    switch (number) {
+    case PMU_EVENT_BRB_FILTRATE:
+        return BRBE_EVENT_RECORD;
+    case PMU_EVENT_BR_RETIRED:
+        return BRBE_EVENT_BRANCH;
+    case PMU_EVENT_PC_WRITE_RETIRED:
+        return BRBE_EVENT_TAKEN;
+    case PMU_EVENT_BR_MIS_PRED:
+    case PMU_EVENT_BR_MIS_PRED_RETIRED:
+        return BRBE_EVENT_MISPREDICTED;
+    default:
+        return BRBE_EVENTS;
+    }
 }
 
-void arm_brbe_filtrate_alarm(CPUARMState *env, uint64_t headroom)
+uint64_t arm_brbe_event_count(CPUARMState *env, uint16_t number)
 {
     BRBEState *s = env_brbe(env);
 
-    if (s && headroom < s->filtrate_alarm - s->filtrate) {
-        s->filtrate_alarm = s->filtrate + headroom + 1;
+    return s ? s->events[event_of(number)] : 0;
+}
+
+void arm_brbe_watch_event(CPUARMState *env, uint16_t number, uint64_t headroom)
+{
+    BRBEState *s = env_brbe(env);
+    BRBEEvent event = event_of(number);
+
+    if (!s || event == BRBE_EVENTS) {
+        return;
+    }
+    if (event != BRBE_EVENT_RECORD) {
+        env->brbe_watch |= BRBE_WATCH_EVENTS;
+    }
+    if (headroom < s->alarms[event] - s->events[event]) {
+        s->alarms[event] = s->events[event] + headroom + 1;
     }
 }
 

@@ -18,6 +18,7 @@ typedef enum BRBEType {
     BRBE_RTN = 0x05,
     BRBE_ERET = 0x07,
     BRBE_CONDDIR = 0x08,
+    BRBE_NOT_TAKEN = 0x1f, /* in no record: only the PMU's events see it */
     BRBE_DEBUG_HALT = 0x21,
     BRBE_CALL = 0x22,
     BRBE_TRAP = 0x23,
@@ -40,6 +41,14 @@ typedef enum BRBEType {
  */
 #define BRBE_WATCH_ISB BIT(16)
 
+/* And this one for every branch, while the PMU counts branches. */
+#define BRBE_WATCH_EVENTS BIT(17)
+
+/* The PMU events that the model counts */
+#define PMU_EVENT_PC_WRITE_RETIRED 0x000c
+#define PMU_EVENT_BR_MIS_PRED 0x0010
+#define PMU_EVENT_BR_RETIRED 0x0021
+#define PMU_EVENT_BR_MIS_PRED_RETIRED 0x0022
 #define PMU_EVENT_BRB_FILTRATE 0x811f
 
 #if defined(CONFIG_TCG) && defined(TARGET_AARCH64) && !defined(CONFIG_USER_ONLY)
@@ -70,11 +79,14 @@ void arm_brbe_firmware_call(CPUARMState *env);
 /* The level to put on the PMU's interrupt line, when the PMU asks for @level */
 bool arm_brbe_delay_pmu_irq(CPUARMState *env, bool level);
 
-/* The free-running count behind the BRB_FILTRATE event */
-uint64_t arm_brbe_filtrate_count(CPUARMState *env);
+/* The count behind one of the events above */
+uint64_t arm_brbe_event_count(CPUARMState *env, uint16_t number);
 
-/* Update the PMU when @headroom more records and one have been captured. */
-void arm_brbe_filtrate_alarm(CPUARMState *env, uint64_t headroom);
+/*
+ * If the event is one of those, count it until the next pmu_op_start(), and
+ * update the PMU when it has happened @headroom more times and one.
+ */
+void arm_brbe_watch_event(CPUARMState *env, uint16_t number, uint64_t headroom);
 
 #else
 
@@ -124,12 +136,13 @@ static inline bool arm_brbe_delay_pmu_irq(CPUARMState *env, bool level)
     return level;
 }
 
-static inline uint64_t arm_brbe_filtrate_count(CPUARMState *env)
+static inline uint64_t arm_brbe_event_count(CPUARMState *env, uint16_t number)
 {
     return 0;
 }
 
-static inline void arm_brbe_filtrate_alarm(CPUARMState *env, uint64_t headroom)
+static inline void arm_brbe_watch_event(CPUARMState *env, uint16_t number,
+                                        uint64_t headroom)
 {
 }
 

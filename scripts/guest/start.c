@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Linked into the machine's perf in place of execvp(), to start the program with its own
+ * environment and streams. A program in between would be in the profile.
+ */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int __wrap_execvp(const char *name, char *const argv[])
+{
+	const char *path = getenv("PROGRAM");
+	char **kept = environ;
+
+	/* Each of the program's variables has a + before it, which hides it from perf. */
+	for (char **variable = environ; *variable; variable++)
+		if (**variable == '+')
+			*kept++ = *variable + 1;
+	*kept = NULL;
+
+	dup2(3, STDOUT_FILENO);
+	dup2(4, STDERR_FILENO);
+	closefrom(3);
+	/* Tell the agent which process group the user's signals are for. */
+	setpgid(0, 0);
+	kill(1, SIGUSR1);
+	return execv(path, argv);
+}

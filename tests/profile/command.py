@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs brbe-profile, and reads what it wrote."""
+import subprocess
+from collections import Counter
+
+from brbe.paths import BUILD, REPO
+from brbe.steps import capture
+
+PROFILE = [REPO / "scripts/profile", "--timeout=1800", "--progress=0"]
+
+
+def run(folder, *arguments, command=PROFILE, **options):
+    return subprocess.run([*command, *arguments], cwd=folder, stdin=subprocess.DEVNULL,
+                          capture_output=True, text=True, **options)
+
+
+def compile_in(folder, source, *arguments):
+    capture(["aarch64-linux-gnu-gcc", "-O1", "-xc", "-", "-xnone", *arguments], folder, source)
+
+
+def perf(folder, *arguments):
+    return capture([BUILD / "bin/perf", *arguments], folder)
+
+
+def samples(folder):
+    """How many fell in each function"""
+    return Counter(line.split()[-1] for line in perf(folder, "script", "-F", "ip,sym").splitlines())

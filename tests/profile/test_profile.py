@@ -1,0 +1,232 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The profile is of the code that the user meant, or the command says why not."""
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from brbe import profile
+from brbe.paths import REPO
+from brbe.steps import capture
+from command import PROFILE, compile_in, perf, run, samples
+
+CALLER = r"""
+#include <stdio.h>
+#include <string.h>
+int step(int);
+int main(int argc, char **argv)
+{
+    char line[99], *volatile text = line;
+    int sum = 0;
+
+    fputs(fgets(line, sizeof(line), fopen(argv[1], "r")), stdout);
+    if (fgets(line, sizeof(line), stdin))
+        fputs(line, stdout);
+    for (int i = 2; i < argc; i++)
+        printf("<%s>", argv[i]);
+    for (int i = 0; i < 200000; i++)
+        sum += step(strlen(text));
+    fputs("done", fopen("result", "w"));
+    return sum ? 3 : 4;
+}
+"""
+STEP = "int step(int n) { return n + 1; }"
+
+
+def dynamic_program(folder):
+    (folder / "libs").mkdir()
+    (folder / "in put").write_text("from the file\n")
+    compile_in(folder, STEP, "-shared", "-fPIC", "-o", "libs/libstep.so")
+    compile_in(folder, CALLER, "-o", "my prog", "-Llibs", "-lstep")
+
+
+def test_a_dynamic_program_through_make(folder):
+    dynamic_program(folder)
+    (folder / "work").mkdir()
+    (folder / "stdin").write_text("from stdin\n")
+    done = run(REPO, f"PROG={folder}/my prog", f"DIR={folder}/work", f"LIBS={folder}/libs",
+               r"""ARGS="../in put" '$(HOME) `id`' it\'s '' -x""", f"STDIN={folder}/stdin",
+               f"OUT={folder}/perf.data", "PERF_ARGS=-j any_call,u", command=["make", "profile"])
+    assert done.stdout == "from the file\nfrom stdin\n<$(HOME) `id`><it's><><-x>", done.stderr
+    assert "Error 3" in done.stderr and "the model's" in done.stderr
+    assert (folder / "work/result").read_text() == "done"
+    calls = perf(folder, "script", "-F", "brstacksym")
+    assert len(re.findall(r"main\+0x\w+/(step|strlen)@plt", calls)) > 100
+    assert not re.search(r"step\+0x\w+/main", calls)
+
+
+def test_symbols_of_the_program_its_library_and_debians(folder):
+    dynamic_program(folder)
+    done = run(folder, "--libraries", "libs", "--share", ".", "my prog", "in put")
+    assert done.returncode == 3, done.stderr
+    assert len(re.findall(r"step\+0x\w+/main", perf(folder, "script", "-F", "brstacksym"))) > 100
+    (libc,) = re.findall(r"(?m)^\w+ (.*/libc\.so\.6)$", perf(folder, "buildid-list"))
+    assert "AArch64" in capture(["readelf", "--file-header", libc])
+
+
+def test_a_script_that_runs_a_static_program(folder):
+    compile_in(folder, CALLER + STEP, "-static", "-fno-inline")
+    (folder / "script").write_text('#!/usr/bin/env bash\nsleep 1000 &\n./a.out "$0" "$@" | tr x y')
+    (folder / "script").chmod(0o755)
+    done = run(folder, "--", "./script", "--args", "x")
+    assert done.stdout == "#!/usr/bin/env bash\n<--args><y>", done.stderr
+    assert "outlived the program" in done.stderr
+    assert len(re.findall(r"main\+0x\w+/step\+0x0",
+                          perf(folder, "script", "-F", "brstacksym"))) > 100
+
+
+@pytest.mark.parametrize("options, each", [
+    ("-c 5003", 3000000 // 5003),
+    ("-e branches:u -c 1009", 2000000 // 1009),
+    ("-e pc_write_retired:u -c 10007", 1000000 // 10007),
+])
+def test_equal_loops_get_their_equal_shares(folder, options, each):
+    done = run(folder, "--perf-args", options, "./subject", "loops")
+    assert done.returncode == 0, done.stderr
+    counts = samples(folder)
+    assert [counts["first_loop"], counts["second_loop"]] == pytest.approx([each] * 2, abs=2)
+
+
+@pytest.mark.parametrize("arguments, error", [
+    (["--perf-args=-c 5003", "sh", "-c", "cd /proc/sys/kernel; echo 25 >perf_cpu_time_max_percent;"
+      "echo 1000 >perf_event_max_sample_rate; cd - && ./subject loops"], "throttled"),
+    (["--perf-args=-c 5003 -m 1", "sh", "-c", "chrt -f 2 ./subject loops"], "lost samples"),
+    (["--perf-args=-e r3", "./subject", "loops"], "does not count that event"),
+    (["--memory=128M", "./subject", "hog"], "ran out of its 128M"),
+])
+def test_a_wrong_profile_is_reported(folder, arguments, error):
+    done = run(folder, *arguments)
+    assert done.returncode == 125 and error in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("arguments, error", [
+    (["absent"], "absent: no such file"),
+    (["./in put"], "not an ELF program"),
+    (["./arm32"], "is for ARM, not for arm64"),
+    (["./short"], "is cut short"),
+    (["./unexecutable"], "not executable"),
+    (["./musl"], "needs the loader /lib/ld-musl-aarch64.so.1"),
+    (["./script"], "needs the interpreter /usr/bin/absent"),
+    (["./my prog"], "needs the library libstep.so"),
+    (["./subject", "fifo"], "only the standard streams"),
+    (["--perf-args", "--nonsense", "./subject"], "wrote no profile"),
+    (["--perf-args", "-e cache-misses", "./subject"], "wrote no profile"),
+    (["--perf-args", "-o x", "./subject"], "name the profile with"),
+    (["--output", "absent/perf.data", "./subject"], "absent: no such folder"),
+    (["--output", "/dev/shm/perf.data", "./subject"], "has its own files there"),
+    (["--sysroot", "absent", "./subject"], "absent: no such folder"),
+    (["--cpu", "nonsense=1", "./subject"], "nonsense' not found"),
+])
+def test_the_cause_is_named(folder, arguments, error):
+    dynamic_program(folder)
+    elf = (folder / "subject").read_bytes()
+    for name, content in {
+            "arm32": elf[:18] + b"\x28" + elf[19:], "short": elf[:100], "unexecutable": elf,
+            "musl": elf.replace(b"ld-linux-aarch64.so.1", b"ld-musl-aarch64.so.1\0", 1),
+            "script": b"#!/usr/bin/absent\n"}.items():
+        (folder / name).write_bytes(content)
+        (folder / name).chmod(0o644 if name == "unexecutable" else 0o755)
+    os.mkfifo(folder / "fifo")
+    done = run(folder, *arguments)
+    assert done.returncode == 125 and error in done.stderr, done.stderr
+
+
+def test_a_failed_write_keeps_the_earlier_profile(folder):
+    (folder / "perf.data").write_text("earlier")
+    done = run(folder, "--perf-args=-c 2003", "./subject", "loops",
+               command=["prlimit", "--fsize=2000000", *PROFILE])
+    assert done.returncode == 125 and "File too large" in done.stderr, done.stderr
+    assert (folder / "perf.data").read_text() == "earlier"
+
+
+def test_output_that_cannot_be_written(folder):
+    done = run(folder, "./subject", "libc", command=["sh", "-c", '"$@" >/dev/full', "-", *PROFILE])
+    assert done.returncode == 125 and "No space left" in done.stderr, done.stderr
+
+
+def resting(folder, *arguments):
+    """A run in a process group of its own, whose program has done its work"""
+    process = subprocess.Popen(["env", "--default-signal", *PROFILE, *arguments, "loops", "rest"],
+                               cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                               stderr=subprocess.PIPE, start_new_session=True)
+    assert process.stdout.readline() == b"resting\n"
+    return process
+
+
+@pytest.mark.parametrize("attitude, number, status", [
+    ("default", signal.SIGINT, -signal.SIGINT),
+    ("default", signal.SIGHUP, -signal.SIGHUP),
+    ("catch", signal.SIGINT, 42),
+    ("ignore", signal.SIGINT, -signal.SIGKILL),
+])
+def test_a_signal_goes_to_the_program_and_the_profile_stays(folder, attitude, number, status):
+    with resting(folder, "./subject", attitude) as process:
+        os.killpg(process.pid, number)
+        if attitude == "ignore":
+            # Once it has taken the signal, the command passes another on only after a second.
+            while "ShdPnd:\t0000000000000000" not in Path(f"/proc/{process.pid}/status").read_text():
+                time.sleep(0.1)
+            time.sleep(3)
+            os.killpg(process.pid, number)
+        assert process.wait() == status, process.stderr.read()
+    assert samples(folder)["second_loop"] > 25
+
+
+def test_progress_and_the_end_of_the_emulator(folder):
+    with resting(folder, "--progress=0.2", "./subject") as process:
+        assert re.fullmatch(rb"\[profile\] \d+:\d\d, [\d,]+ million cycles so far\n",
+                            process.stderr.readline())
+        qemu = os.pidfd_open(int(capture(["pgrep", "--parent", str(process.pid)])))
+        process.kill()
+    assert select.select([qemu], [], [], 600)[0]
+
+
+def test_a_timeout_keeps_the_profile(folder):
+    done = run(folder, "--timeout=1", "./subject", "rest")
+    assert done.returncode == 125 and "has the run so far" in done.stderr, done.stderr
+    assert "cycles:u" in perf(folder, "evlist")
+
+
+def test_given_options_displace_only_their_own_defaults():
+    assert profile.perf_options(["-F99", "-b", "-m8", "-r2", "-B"]) == [
+        "--event=cycles:u", "-F99", "-b", "-m8", "-r2", "-B"]
+
+
+def works_by_itself(folder, prefix):
+    """With no link out of the prefix, and no notice taken of the checkout's variables"""
+    for path in (prefix / "lib/brbe-profile").rglob("*"):
+        if path.is_symlink() and "rootfs" not in path.parent.parts:
+            assert path.resolve().is_relative_to(prefix)
+    done = run(folder, "--", "./subject", "loops", "shell", "fail",
+               command=[prefix / "bin/brbe-profile"], env={"BASE": "x", "PATH": os.defpath})
+    assert (done.returncode, done.stdout) == (3, "axc\n768\n"), done.stderr
+    listed = capture([prefix / "bin/brbe-perf", "buildid-list"], folder)
+    assert f" {prefix}/lib/brbe-profile/rootfs/" in listed
+    assert samples(folder)["first_loop"] > 25
+
+
+def test_make_install(folder):
+    for _ in "first", "upgrade":
+        capture(["make", "install", f"DESTDIR={folder}", "PREFIX=/opt/my tools"], REPO)
+    prefix = (folder / "opt/my tools").rename(folder / "moved")
+    works_by_itself(folder, prefix)
+    manual = (prefix / "share/man/man1/brbe-profile.1").read_text().replace("\\", "")
+    usage = capture([prefix / "bin/brbe-profile", "--help"]).partition("the machine:")[0]
+    assert usage.startswith("usage: brbe-profile")
+    assert not [name for name in re.findall(r"--[a-z-]+", usage) if name not in manual]
+    shutil.rmtree(prefix)
+
+
+@pytest.mark.slow
+def test_the_debian_package(folder):
+    made = run(REPO, command=["make", "profile-deb"], check=True)
+    package = made.stderr.splitlines()[-1].removeprefix("[deb] ")
+    assert "libglib2.0" in capture(["dpkg-deb", "--field", package, "Depends"])
+    capture(["dpkg-deb", "--extract", package, folder / "root"])
+    works_by_itself(folder, folder / "root/usr")
+    shutil.rmtree(folder / "root")
