@@ -55,7 +55,7 @@ install: ## Install the command brbe-profile under PREFIX=/usr/local
 profile-deb: ## Make a Debian package of brbe-profile
 install profile-deb: profile-parts
 	@$(BRBE) $@
-profile-parts: qemu kernel rootfs host-perf $(BUILD)/profile/agent
+profile-parts: qemu kernel-profile rootfs host-perf $(BUILD)/profile/agent
 	@$(BRBE) profile-perf
 $(BUILD)/profile/agent: scripts/guest/agent.c | build-packages
 	@mkdir -p $(@D)
