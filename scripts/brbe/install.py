@@ -13,7 +13,7 @@ from .steps import capture, say, step
 
 NAME = "brbe-profile"
 MODULES = "__init__ profile relay steps view vm vm_options".split()
-BUILT = "qemu-system-aarch64 bin/perf Image profile/agent profile/perf".split()
+BUILT = "qemu-system-aarch64 bin/perf profile/Image profile/agent profile/perf".split()
 PATHS = '''from pathlib import Path
 
 REPO = BUILD = Path(__file__).resolve().parents[1]

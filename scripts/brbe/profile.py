@@ -19,6 +19,7 @@ from .view import JOB, View, under
 from .vm import ROOTFS, Machine, export
 
 PARTS = BUILD / "profile"
+KERNEL = PARTS / "Image"
 HOST_PERF = BUILD / "bin/perf"
 # Each default, and the options of perf record that displace it.
 DEFAULTS = {
@@ -252,7 +253,7 @@ def _judge(machine: Machine, job: Job, relay: Relay, records: dict[str, int], st
 
 def record(machine: Machine, job: Job) -> int:
     """Write the profile. Return the program's exit status, or minus the signal that ended it."""
-    for path in PARTS / "agent", PARTS / "perf", HOST_PERF:
+    for path in machine.kernel, PARTS / "agent", PARTS / "perf", HOST_PERF:
         if not path.exists():
             raise Failure(f"{path} is missing; see `make profile-parts`")
     before = _identity(job.output)

@@ -15,8 +15,8 @@ def absolute(text: str) -> Path:
 
 def add_to(parser: argparse._ActionsContainer) -> None:
     add = parser.add_argument
-    add("--kernel", type=absolute, metavar="IMAGE", help="default: build/Image")
-    add("--qemu", type=absolute, metavar="PROGRAM", help="default: build/qemu-system-aarch64")
+    add("--kernel", type=absolute, metavar="IMAGE", help="another kernel to boot")
+    add("--qemu", type=absolute, metavar="PROGRAM", help="another build of the emulator")
     add("--cpu", metavar="PROP=VAL,...", help="properties of the CPU, such as brbe-records=32")
     add("--smp", type=int, metavar="N", help="number of CPUs (default: 1)")
     add("--memory", metavar="SIZE", help="default: 2G")
@@ -28,7 +28,7 @@ def add_to(parser: argparse._ActionsContainer) -> None:
         help="jump to the next timer when idle: sleeps are free, but a wait for a file may "
              "set off any timeout")
     add("--qemu-arg", dest="qemu_args", action="append", metavar="ARG", help="passed to QEMU")
-    add("--timeout", type=float, metavar="SECONDS")
+    add("--timeout", type=float, metavar="SECONDS", help="end the run then")
     add("--log", type=absolute, metavar="FILE", help="keep the console's output")
 
 

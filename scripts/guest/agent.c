@@ -102,6 +102,9 @@ static void mount_files(void)
 {
 	must(mount("proc", "/proc", "proc", 0, NULL));
 	must(mount("sysfs", "/sys", "sysfs", 0, NULL));
+	/* As in ./run: until a controller has moved, a new cgroup gets no perf_event. */
+	must(mount("cgroup", "/sys/fs/cgroup", "cgroup", 0, "perf_event,name=lent"));
+	must(mount(NULL, "/sys/fs/cgroup", NULL, MS_REMOUNT, "none,name=lent"));
 	must(mount("cgroup2", "/sys/fs/cgroup", "cgroup2", 0, NULL));
 	must(mount("devtmpfs", "/dev", "devtmpfs", 0, NULL));
 	must(mkdir("/dev/pts", 0755) | mkdir("/dev/shm", 0755));
