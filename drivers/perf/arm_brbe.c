@@ -49,7 +49,6 @@ static int brbe_event_init(struct perf_event *event)
 {
 	int filter = brbe_attr_filter(&event->attr, is_kernel_in_hyp_mode());
 	struct brbe_forecast *forecast __free(kfree) = NULL;
-	bool has_history;
 	int ret;
 
 	if (filter < 0)
@@ -57,28 +56,27 @@ static int brbe_event_init(struct perf_event *event)
 
 	event->hw.branch_reg.config = filter;
 
-	/* A context switch is a gap in any stack but the host's user space. */
-	has_history = (filter & (BRBE_LEVELS | BRBE_GUEST)) == BRBE_USER &&
-		      is_sampling_event(event) && armpmu_request_task_ctx(event);
-
 	/* An inherited event never outlives its parent. */
-	if (event->parent) {
-		event->pmu_private = event->parent->pmu_private;
-		return 0;
-	}
-
-	if (has_history) {
+	if (!event->parent) {
 		forecast = kmalloc(sizeof(*forecast), GFP_KERNEL);
 		if (!forecast)
 			return -ENOMEM;
 		brbe_forecast_init(forecast);
+
+		ret = brbe_mark_in_use(event);
+		if (ret)
+			return ret;
 	}
 
-	ret = brbe_mark_in_use(event);
-	if (!ret)
-		event->pmu_private = no_free_ptr(forecast);
+	/*
+	 * A context switch is a gap in any stack but the host's user space. Ask
+	 * last: after a failure, perf may drop a reference that it never took.
+	 */
+	if ((filter & (BRBE_LEVELS | BRBE_GUEST)) == BRBE_USER && is_sampling_event(event) &&
+	    armpmu_request_task_ctx(event))
+		event->pmu_private = no_free_ptr(forecast) ?: event->parent->pmu_private;
 
-	return ret;
+	return 0;
 }
 
 static void brbe_update(struct pmu_hw_events *cpuc)
@@ -123,8 +121,8 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 		stack->nr = brbe_build_stack(stack->entries, &query, &cpu->copy,
 					     task_ctx ? &task_ctx->history : NULL);
 
-		/* A kernel thread's stack is empty whatever was saved. */
-		if (event->pmu_private && task_ctx && current->mm &&
+		/* Without user code, a thread's stack is empty whatever was saved. */
+		if (event->pmu_private && task_ctx && is_user_task(current) &&
 		    brbe_forecast_learn(event->pmu_private, &cpu->copy, &task_ctx->history,
 					cpu->size))
 			brbe_forecast_rescale(event->pmu_private, data->period,
@@ -216,7 +214,7 @@ static int brbe_alloc(void)
 	brbe_stacks = __alloc_percpu(struct_size_t(struct perf_branch_stack, entries,
 						   BRBE_MAX_RECORDS),
 				     __alignof__(struct perf_branch_stack));
-	brbe_task_ctx_cache = KMEM_CACHE(arm_pmu_task_ctx, SLAB_ACCOUNT);
+	brbe_task_ctx_cache = KMEM_CACHE(arm_pmu_task_ctx, 0);
 	if (!cpus || !brbe_stacks || !brbe_task_ctx_cache) {
 		kmem_cache_destroy(brbe_task_ctx_cache);
 		free_percpu(brbe_stacks);

@@ -23,8 +23,8 @@
 
 /*
  * A short stack multiplies the reach by this, and it takes 133 full ones to undo
- * that. No stack is lost while the reach is a period or more. So whatever the
- * tasks do, fewer than one in a hundred are lost in the long run.
+ * that. Everything is saved while the reach is a period or more. So under one in
+ * a hundred are lost, unless tasks sleep for longer than the reach stays there.
  */
 #define BRBE_SETBACK		8
 #define BRBE_MAX_REACH		(BRBE_REACH_PERIOD * BRBE_SETBACK)

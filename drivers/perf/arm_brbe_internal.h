@@ -168,7 +168,7 @@ struct brbe_forecast {
 };
 
 #define BRBE_REACH_SHIFT	20
-#define BRBE_REACH_PERIOD	(1U << BRBE_REACH_SHIFT)
+#define BRBE_REACH_PERIOD	((u32)BIT(BRBE_REACH_SHIFT))
 
 /**
  * enum brbe_need - how a task's records stand to the next sample

@@ -11,7 +11,6 @@
  */
 
 #include <linux/export.h>
-#include <linux/irqflags.h>
 #include <linux/kvm_host.h>
 #include <linux/percpu.h>
 
@@ -24,19 +23,18 @@ DEFINE_STATIC_KEY_FALSE(kvm_spe_guest_profiling);
 static DEFINE_PER_CPU(u64, requested_enables);
 
 /*
- * Interrupts are masked because one can start or stop an event. There is no
- * ISB, as the value has no effect until the exception return to the guest.
+ * An interrupt, even an NMI, can change the request meanwhile. There is no ISB,
+ * as the value has no effect until the exception return to the guest.
  */
 static void update_pmscr_el1(void)
 {
-	u64 pmscr = 0;
+	bool loaded = host_data_ptr(host_ctxt)->__hyp_running_vcpu;
+	u64 enables;
 
-	guard(irqsave)();
-
-	if (host_data_ptr(host_ctxt)->__hyp_running_vcpu)
-		pmscr = __this_cpu_read(requested_enables);
-
-	write_sysreg_el1(pmscr, SYS_PMSCR);
+	do {
+		enables = this_cpu_read(requested_enables);
+		write_sysreg_el1(loaded ? enables : 0, SYS_PMSCR);
+	} while (enables != this_cpu_read(requested_enables));
 }
 
 void __kvm_spe_sync(void)
@@ -71,7 +69,7 @@ EXPORT_SYMBOL_GPL(kvm_spe_enable_guest_profiling);
  *
  * This holds until the next call, and also for a vCPU that is already loaded.
  *
- * Context: Any but NMI, on a task that cannot migrate.
+ * Context: Any, on a task that cannot migrate.
  */
 void kvm_spe_profile_guests(u64 enables)
 {

@@ -221,7 +221,7 @@ static struct event map_event(int fd, size_t aux_pages)
 
 static void enable(struct event *event)
 {
-	TEST_ASSERT(!ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0), "Cannot enable the event");
+	TEST_ASSERT(!ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0), "Cannot start the event");
 }
 
 static u64 aux_head(struct event *event)
