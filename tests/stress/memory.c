@@ -61,39 +61,58 @@ void context_only_where_history_is_kept(uint64_t unused)
 	event_must(SPEC(.branches = BR_ANY | USER));
 }
 
-/* Fails the first allocation of an open, then the second, until there are no more. */
-void any_allocation_may_fail_in_open(uint64_t unused)
+/* Opens an event on @pid with the @nth allocation failing. Is there one so late? */
+static bool open_with_failure(pid_t pid, int nth, unsigned int *refusals)
 {
 	int fail_nth = must(open("/proc/thread-self/fail-nth", O_RDWR));
+	struct event_spec *spec = SPEC(.branches = BR_ANY | USER, .unmapped = true, .pid = pid);
+	char left[16] = "";
+	struct event *event;
+	int error;
+
+	dprintf(fail_nth, "%d", nth);
+	event = event_try(spec);
+	error = errno;
+	must(pread(fail_nth, left, sizeof(left), 0));
+	must(write(fail_nth, "0", 1));
+	close(fail_nth);
+
+	expect(event || error == ENOMEM, "allocation %d: %s", nth, strerror(error));
+	*refusals += !event;
+	event_close(event ?: event_must(spec));
+	return left[0] == '0';
+}
+
+void any_allocation_may_fail_in_open(uint64_t unused)
+{
 	struct walk *walk = walk_new(0);
 	unsigned int refusals = 0;
-	char left[16] = "0";
+	bool more = true;
 
 	allow_failures();
-	for (int nth = 1; left[0] == '0'; nth++) {
-		struct event_spec spec = {
-			.branches = BR_ANY | USER,
-			.cycles = true,
-			.period = PERIOD_NEVER,
-			.unmapped = true,
-			.pid = task_walking(walk),
-		};
-		struct event *event;
-		int error;
+	for (int nth = 1; more; nth++) {
+		pid_t pid = task_walking(walk);
 
-		dprintf(fail_nth, "%d", nth);
-		event = event_try(&spec);
-		error = errno;
-		must(pread(fail_nth, left, sizeof(left), 0));
-		must(write(fail_nth, "0", 1));
-
-		expect(event || error == ENOMEM, "allocation %d: %s", nth, strerror(error));
-		refusals += !event;
-		event_close(event ?: event_must(&spec));
-		task_end(spec.pid);
+		more = open_with_failure(pid, nth, &refusals);
+		task_end(pid);
 	}
 	note("%u allocations made the open fail", refusals);
 	expect(refusals, "no failure was injected");
+}
+
+/* On mainline, a task's events share its context by a count of references. */
+void failed_open_leaves_history(uint64_t unused)
+{
+	pid_t pid = tasks_taking_turns(1, 1);
+	struct event *event = event_open(.branches = BR_ANY | USER, .pid = pid, .cycles = true,
+					 .period = 100003);
+	unsigned int refusals = 0;
+
+	allow_failures();
+	for (int nth = 1; open_with_failure(pid, nth, &refusals); nth++)
+		;
+	expect(refusals, "no failure was injected");
+	collect(&event->tally.spanning, 10, "stacks that span a switch");
 }
 
 static bool can_fork(void)

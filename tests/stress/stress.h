@@ -66,6 +66,7 @@ bool only_guests_run(uint64_t address);
 void context_is_small(uint64_t unused);
 void context_only_where_history_is_kept(uint64_t unused);
 void any_allocation_may_fail_in_open(uint64_t unused);
+void failed_open_leaves_history(uint64_t unused);
 void context_may_fail_in_fork(uint64_t unused);
 void context_missing_under_cpu_wide_event(uint64_t unused);
 void no_leak(uint64_t unused);
