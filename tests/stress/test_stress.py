@@ -91,7 +91,7 @@ def boot(make_machine, seed: int, seconds: int) -> None:
         judge_races(*run(machine, f"echo on >{KCSAN}; {stress}; echo off >{KCSAN}; "
                                   f"grep -E '^(setup_watchpoints|data_races):' {KCSAN}"))
     else:
-        run(machine, stress + ("" if buffer == NO_HISTORY else " 'context_*' 'any_allocation_*'")
+        run(machine, stress + ("" if buffer == NO_HISTORY else " 'context_*' '*_open*'")
             + (" no_leak" if seeks_leaks(seed) else ""))
 
 
