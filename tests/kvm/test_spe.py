@@ -56,10 +56,11 @@ def test_selftest_with_the_driver_as_a_module(machine):
     with scratch() as work:
         with kbuild("kernel", base, kernel.compiled(overlay)) as tree:
             tree.name = "spe-module"
-            (work / "arm_spe_pmu.c").symlink_to(tree.src / "drivers/perf/arm_spe_pmu.c")
             # The built-in driver is kept from starting by the name of its init function.
-            (work / "Kbuild").write_text("obj-m := arm_spe_pmu.o\n"
-                                         "ccflags-y := -Darm_spe_pmu_init=spe_module_init\n")
+            (work / "arm_spe_pmu.c").write_text(re.sub(
+                r"\barm_spe_pmu_init\b", "spe_module_init",
+                (tree.src / "drivers/perf/arm_spe_pmu.c").read_text()))
+            (work / "Kbuild").write_text("obj-m := arm_spe_pmu.o\n")
             tree.make("preparing for modules", "modules_prepare")
             tree.make("building the SPE driver as a module", f"M={work}", "modules",
                       f"KBUILD_EXTRA_SYMBOLS={tree.obj}/vmlinux.symvers")
