@@ -55,6 +55,14 @@ def perf_options(given: Sequence[str]) -> list[str]:
             if not any(word.startswith(rivals) for word in given)] + list(given)
 
 
+def records_kernel(options: Sequence[str]) -> bool:
+    """False only if these options of perf record surely leave the kernel out."""
+    text = " ".join(options)
+    events = ",".join(re.findall(r"(?:^| )(?:-e|--event)[= ]?(\S+)", text)).split(",")
+    return (not all(event.endswith(":u") for event in events)
+            or bool(re.search(r"\b(k|kernel|hv|kcore)\b", text)))
+
+
 def _find(job: Job, view: View) -> str:
     """The path to execute. A bare name that is no file here is looked up in the machine."""
     if "/" in job.program or os.path.isfile(job.program):
@@ -140,11 +148,14 @@ def _prepare(job: Job, view: View) -> None:
     umask = os.umask(0o022)
     os.umask(umask)
     file = input_path()
+    options = perf_options(job.perf_options)
     settings = {
         "uid": os.geteuid(), "gid": os.getegid(), "umask": umask, "directory": Path.cwd(),
         "stack": resource.getrlimit(resource.RLIMIT_STACK)[0],
         "files": min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], 1 << 20),
         "hostname": socket.gethostname(), "debian": view.debian,
+        # perf would spend most of its start on the kernel's symbols.
+        "kptr_restrict": 0 if records_kernel(options) else 2,
         **stream_settings(file == os.devnull or bool(file) and _is_visible(file, view)),
     }
     folder = under(view.folder, JOB)
@@ -156,8 +167,7 @@ def _prepare(job: Job, view: View) -> None:
         f"PROGRAM={program}", *(f"+{name}={value}" for name, value in job.environment.items())])
     _write_list(folder / "perf", [
         under(JOB / "host", (PARTS / "perf").resolve()), "record", "--no-buildid-cache",
-        f"--output={job.output}", *perf_options(job.perf_options), "--",
-        job.program, *job.arguments])
+        f"--output={job.output}", *options, "--", job.program, *job.arguments])
 
 
 def _run(machine: Machine, job: Job) -> Relay:

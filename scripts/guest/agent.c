@@ -128,6 +128,7 @@ static void set_machine_up(void)
 	must(ioctl(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), SIOCSIFFLAGS, &loopback));
 	must(sethostname(setting("hostname"), strlen(setting("hostname"))));
 	set("/proc/sys/vm/overcommit_memory", "1");
+	set("/proc/sys/kernel/kptr_restrict", setting("kptr_restrict"));
 	/* Throttling would skew the profile. No sample takes as little as 100 instructions. */
 	set("/proc/sys/kernel/perf_event_max_sample_rate", "10000000");
 	set("/proc/sys/kernel/perf_cpu_time_max_percent", "0");

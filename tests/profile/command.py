@@ -6,7 +6,7 @@ from collections import Counter
 from brbe.paths import BUILD, REPO
 from brbe.steps import capture
 
-PROFILE = [REPO / "scripts/profile", "--timeout=1800", "--progress=0"]
+PROFILE = [REPO / "scripts/profile", "--timeout=600", "--progress=0"]
 
 
 def run(folder, *arguments, command=PROFILE, **options):
@@ -19,7 +19,7 @@ def compile_in(folder, source, *arguments):
 
 
 def perf(folder, *arguments):
-    return capture([BUILD / "bin/perf", *arguments], folder)
+    return capture([BUILD / "bin/perf", *arguments, "--input=perf.data"], folder)
 
 
 def samples(folder):

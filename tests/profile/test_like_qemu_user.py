@@ -90,7 +90,7 @@ def test_a_library_with_the_name_of_one_of_debians(folder, way):
 
 def test_terminals(folder):
     master, slave = pty.openpty()
-    os.write(master, b"typed\n\4")
+    os.write(master, b"typed\n\4\4")
     subprocess.run([*PROFILE, "./subject", "copy", "given"], cwd=folder, env={}, check=True,
                    stdin=slave, stdout=slave, stderr=subprocess.DEVNULL)
     shown = b""
