@@ -18,6 +18,7 @@ PROGRAMS = {
     "true": [],
     "sha256sum": ["numbers"] * 30,
     "gzip": ["-9kf", "numbers", "more", "most"],
+    "mawk": ["BEGIN { for (i = 0; i < 2000000; i++) sum += length(i % 1000); print sum }"],
     "sqlite3": [":memory:", "with recursive n(i) as (select 1 union all select i + 1 from n "
                 "limit 400000) select count(distinct i * i % 100003) from n"],
 }

@@ -13,8 +13,11 @@ $(BUILD)/bench/plugin.so: bench/plugin.c bench/marks.h | qemu
 $(BUILD)/bench/record $(BUILD)/bench/redis: $(BUILD)/bench/%: bench/guest/%
 	@install -D $< $@
 
-.PHONY: bench bench-tools
+.PHONY: bench bench-tools bench-emulator
 bench-tools: qemu rootfs $(addprefix $(BUILD)/bench/,workload record redis plugin.so)
 bench: $(if $(ON_MAINLINE),,kernel-unpatched)
 bench: bench-tools kernel kernel-mainline ## Measure costs beside mainline and the unpatched kernel (ONLY=rows)
 	@$(PYTHON) bench/run.py $${ONLY:+"--row=$$ONLY"}
+	$(if $(ONLY),,@$(MAKE) bench-emulator)
+bench-emulator: profile-parts ## Measure brbe-profile's CPU time beside qemu-user's
+	@$(PYTHON) bench/emulator.py

@@ -179,8 +179,9 @@ def _run(machine: Machine, job: Job) -> Relay:
         _prepare(job, View(work / "root", job.sysroot or debian, debian))
         machine = replace(machine, cpu=f"sve=on,{machine.cpu}",
                           append=f"init={JOB}/agent loglevel=5 swiotlb=noforce {machine.append}")
-        # The terminal's signals are for the program. QEMU must live on, for perf to finish.
-        command = ["env", "--block-signal=" + ",".join(number.name for number in PASSED_ON),
+        # Environment and signals are for the program. QEMU must live on, for perf to finish.
+        command = ["/usr/bin/env", "--ignore-environment",
+                   "--block-signal=" + ",".join(number.name for number in PASSED_ON),
                    *machine.command(work / "root"),
                    *export("host", Path("/")), *export("debian", debian, ",readonly=on"),
                    "-chardev", f"socket,id=agent,fd={theirs.fileno()}",

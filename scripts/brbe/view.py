@@ -12,8 +12,9 @@ JOB = Path("/.brbe")
 MACHINES_OWN = [ROOT / name for name in ("dev", "proc", "sys", JOB.name)]
 # Each of these holds the entries of the sysroot's folder and of the user's. Where both have one,
 # the sysroot's is taken in the first, and the user's in the others.
-LIBRARIES = [Path(name) for name in "/lib /lib64 /usr/lib /usr/lib64 /usr/libexec".split()]
-PARENTS = [ROOT, Path("/usr")]
+LIBRARIES = [Path(name) for name in
+             "/lib /lib64 /opt /usr/lib /usr/lib64 /usr/libexec /usr/local/lib".split()]
+PARENTS = [ROOT, Path("/usr"), Path("/usr/local")]
 DATA = [Path("/etc"), Path("/usr/share")]
 LOADERS_FILES = [Path("/etc/ld.so.cache"), Path("/etc/ld.so.preload")]
 # These hold the sysroot's programs and then Debian's. The user's are for another CPU.

@@ -11,6 +11,7 @@ from brbe.steps import capture
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
     capture(["aarch64-linux-gnu-gcc", "-O1", "-Wall", "-Werror", "-D_GNU_SOURCE",
+             "-mcpu=neoverse-v1", "-mbranch-protection=standard",
              Path(__file__).with_name("subject.c"), "-o", folder / "subject"])
     return folder / "subject"
 

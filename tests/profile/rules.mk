@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-PACKAGES += qemu-user procps
+PACKAGES += groff-base procps qemu-user
 
 .PHONY: test-profile test-profile-full
 test-profile: profile-parts ## Test brbe-profile, beside qemu-user

@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/mman.h>
@@ -153,11 +152,29 @@ static void calls(void)
 
 static void cpu(void)
 {
-	long bytes;
+	long bytes, changed = 0;
 
-	asm(".arch_extension sve\n cntb %0" : "=r" (bytes));
-	printf("SVE %ld, PAC %d, BTI %d\n", bytes, !!(getauxval(AT_HWCAP) & HWCAP_PACA),
-	       !!(getauxval(AT_HWCAP2) & HWCAP2_BTI));
+	asm("cntb %0" : "=r" (bytes));
+	/* One signature may happen to be zero. */
+	for (long address = 0; address < 16; address++) {
+		long pointer = address;
+
+		asm("paciza %0" : "+r" (pointer));
+		changed |= pointer != address;
+	}
+	printf("SVE %ld, PAC %ld\n", bytes, changed);
+}
+
+/* BTI stops a call to guarded code that has no landing pad. */
+static void stray(void)
+{
+	unsigned int *code = mmap(NULL, 4, PROT_READ | PROT_WRITE | PROT_EXEC | PROT_BTI,
+				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	*code = 0xd65f03c0; /* ret */
+	__builtin___clear_cache(code, code + 1);
+	fflush(stdout);
+	((void (*)(void))code)();
 }
 
 static void shell(void)
@@ -210,7 +227,7 @@ int main(int argc, char **argv)
 		ACTION(loops), ACTION(given), ACTION(libc), ACTION(copy), ACTION(seek),
 		ACTION(interleave), ACTION(yes), ACTION(files), ACTION(locks), ACTION(devices),
 		ACTION(calls), ACTION(cpu), ACTION(shell), ACTION(hog), ACTION(catch),
-		ACTION(ignore), ACTION(rest), ACTION(fail), ACTION(abort),
+		ACTION(ignore), ACTION(rest), ACTION(fail), ACTION(abort), ACTION(stray),
 	};
 
 	arguments = argv;

@@ -42,16 +42,16 @@ def both(folder, script, sysroot=None):
 @pytest.mark.parametrize("script, status, output", [
     pytest.param(r"""ln -s ../subject alias; umask 27; ulimit -s 9000
                      export LC_ALL= LANG=C PYTHONHOME=/no PROGRAM=$'\xff\n' 'PERF_CONFIG=a b'
-                     run ./alias given '' -o $'\xfe' '$HOME' --smp fail""",
+                     run ./alias given '' -o $'\xfe' '$HOME' --smp --s --args fail""",
                  3, b"<./alias>", id="given"),
     pytest.param("seq 100000 | run ../subject copy", 0, b"\n100000\n", id="pipe"),
     pytest.param("seq 9 >in; { read -r; run ../subject seek; cat; } <in", 0, b" 5\n\n4", id="file"),
     pytest.param("run ../subject interleave abort 2>&1", 134, b"198\n199\n", id="order"),
     pytest.param('yes | run ../subject yes | head -n1; exit "${PIPESTATUS[1]}"', 141, b"y\n",
                  id="endless"),
-    pytest.param("cd deep; ELSEWHERE=$OLDPWD/file run ../../subject files devices", 0,
-                 b"ftruncate(fd, 3): ok", id="files"),
-    pytest.param("run ../subject locks cpu", 0, b"SVE 64, PAC 1, BTI 1", id="machine"),
+    pytest.param("""cd deep; export ELSEWHERE=$(mktemp -up /tmp); run ../../subject files devices
+                    mv "$ELSEWHERE" file""", 0, b"ftruncate(fd, 3): ok", id="files"),
+    pytest.param("run ../subject locks cpu stray", 132, b"SVE 64, PAC 1", id="machine"),
 ])
 def test_a_program(folder, script, status, output):
     got = both(folder, script)
@@ -63,11 +63,16 @@ def test_a_sysroot_with_a_c_library_of_its_own(folder):
     assert f" {CROSS}/lib/libc.so.6" in perf(folder, "buildid-list")
 
 
-def test_a_sysroot_with_a_loader_of_its_own(folder):
+def test_a_sysroot_with_a_loader_and_a_local_library(folder):
     shutil.copytree(f"{CROSS}/lib", folder / "root/lib", symlinks=True,
                     ignore=lambda _, names: {*names} - {"ld-linux-aarch64.so.1", "libc.so.6"})
     (folder / "root/lib/ld-linux-aarch64.so.1").rename(folder / "root/lib/ld-own.so")
-    compile_in(folder, "int main(void) { return 7; }", "-Wl,--dynamic-linker=/lib/ld-own.so")
+    for place, number in ("lib", 6), ("usr/local/lib", 7):
+        (folder / "root" / place).mkdir(parents=True, exist_ok=True)
+        compile_in(folder, f"int f(void) {{ return {number}; }}",
+                   "-shared", "-o", f"root/{place}/libf.so")
+    compile_in(folder, "int f(void); int main(void) { return f(); }", "-Lroot/usr/local/lib", "-lf",
+               "-Wl,--dynamic-linker=/lib/ld-own.so,-rpath=/usr/local/lib")
     assert both(folder, "run ../a.out", folder / "root")[0] == 7
 
 
@@ -90,6 +95,7 @@ def test_a_library_with_the_name_of_one_of_debians(folder, way):
 
 def test_terminals(folder):
     master, slave = pty.openpty()
+    # fread() reads once more after the end.
     os.write(master, b"typed\n\4\4")
     subprocess.run([*PROFILE, "./subject", "copy", "given"], cwd=folder, env={}, check=True,
                    stdin=slave, stdout=slave, stderr=subprocess.DEVNULL)
@@ -98,6 +104,11 @@ def test_terminals(folder):
         shown += os.read(master, 4096)
     assert shown.count(b"typed\r\n") == 2
     assert re.findall(rb"terminal (\d)", shown)[:3] == [b"1", b"1", b"0"]
+
+
+def test_the_programs_path_is_not_the_emulators(folder):
+    done = run(folder, "./subject", "fail", env={"PATH": str(ROOTFS / "usr/bin")})
+    assert done.returncode == 3, done.stderr
 
 
 def test_calls_that_qemu_user_or_this_machine_may_lack(folder):

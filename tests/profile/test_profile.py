@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from brbe import profile
-from brbe.paths import REPO
+from brbe.paths import CACHE, REPO
 from brbe.steps import capture
 from command import PROFILE, compile_in, perf, run, samples
 
@@ -36,6 +36,7 @@ int main(int argc, char **argv)
 }
 """
 STEP = "int step(int n) { return n + 1; }"
+OWN_MOUNTS = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
 
 
 def dynamic_program(folder):
@@ -83,6 +84,7 @@ def test_a_script_that_runs_a_static_program(folder):
 @pytest.mark.parametrize("options, each", [
     ("-c 5003", 3000000 // 5003),
     ("-e branches:u -c 1009", 2000000 // 1009),
+    ("-e r21:u -c 10007", 2000000 // 10007),
     ("-e pc_write_retired:u -c 10007", 1000000 // 10007),
 ])
 def test_equal_loops_get_their_equal_shares(folder, options, each):
@@ -90,6 +92,32 @@ def test_equal_loops_get_their_equal_shares(folder, options, each):
     assert done.returncode == 0, done.stderr
     counts = samples(folder)
     assert [counts["first_loop"], counts["second_loop"]] == pytest.approx([each] * 2, abs=2)
+
+
+def test_kernel_branches(folder):
+    done = run(folder, "--perf-args=-e cycles -j any,u,k -c 5003", "./subject", "calls")
+    assert done.returncode == 0, done.stderr
+    branches = perf(folder, "script", "-F", "brstacksym", "-k", profile.PARTS / "vmlinux")
+    assert "/el0t_64_sync_handler+0x0/" in branches
+
+
+def test_a_cgroup(folder):
+    done = run(folder, "sh", "-ec", """
+        mkdir /sys/fs/cgroup/job; stat -fc %T /sys/fs/cgroup
+        perf record -q -o inner.data -a -e cycles:u -c 100003 -G job -- sh -c '
+            ./subject loops; echo $$ >/sys/fs/cgroup/job/cgroup.procs; ./subject loops'""")
+    assert (done.returncode, done.stdout) == (0, "cgroup2fs\n"), done.stderr
+    (folder / "inner.data").rename(folder / "perf.data")
+    assert samples(folder)["first_loop"] == pytest.approx(30, abs=1)
+
+
+def test_the_machines_options(folder):
+    done = run(folder, "--smp", "2", "--no-icount", "--mode=el1", "--mem", "512M", "--log", "log",
+               "--cpu", "brbe-records=8,sve-max-vq=2", "--qemu-arg", "-no-user-config",
+               "--append", "loglevel=7", "-EA=b", "--args", "-c 'nproc; echo $A; ./subject cpu'",
+               "sh")
+    assert done.stdout == "2\nb\nSVE 32, PAC 1\n", done.stderr
+    assert "8 branch records" in (folder / "log").read_text()
 
 
 @pytest.mark.parametrize("arguments, error", [
@@ -136,12 +164,13 @@ def test_the_cause_is_named(folder, arguments, error):
     assert done.returncode == 125 and error in done.stderr, done.stderr
 
 
-def test_a_failed_write_keeps_the_earlier_profile(folder):
-    (folder / "perf.data").write_text("earlier")
-    done = run(folder, "--perf-args=-c 2003", "./subject", "loops",
-               command=["prlimit", "--fsize=2000000", *PROFILE])
-    assert done.returncode == 125 and "File too large" in done.stderr, done.stderr
-    assert (folder / "perf.data").read_text() == "earlier"
+def test_a_full_disk_keeps_the_earlier_profile(folder):
+    script = """mkdir disk; mount -t tmpfs -o size=1M none disk; echo earlier >disk/perf.data
+                "$@"; status=$?; cat disk/*; exit $status"""
+    done = run(folder, "-o", "disk/perf.data", "--perf-args=-c 2003", "./subject", "loops",
+               command=[*OWN_MOUNTS, script, "sh", *PROFILE])
+    assert (done.returncode, done.stdout) == (125, "earlier\n")
+    assert "No space left" in done.stderr, done.stderr
 
 
 def test_output_that_cannot_be_written(folder):
@@ -161,6 +190,7 @@ def resting(folder, *arguments):
 @pytest.mark.parametrize("attitude, number, status", [
     ("default", signal.SIGINT, -signal.SIGINT),
     ("default", signal.SIGHUP, -signal.SIGHUP),
+    ("default", signal.SIGTERM, -signal.SIGTERM),
     ("catch", signal.SIGINT, 42),
     ("ignore", signal.SIGINT, -signal.SIGKILL),
 ])
@@ -169,7 +199,8 @@ def test_a_signal_goes_to_the_program_and_the_profile_stays(folder, attitude, nu
         os.killpg(process.pid, number)
         if attitude == "ignore":
             # Once it has taken the signal, the command passes another on only after a second.
-            while "ShdPnd:\t0000000000000000" not in Path(f"/proc/{process.pid}/status").read_text():
+            state = Path(f"/proc/{process.pid}/status")
+            while "ShdPnd:\t0000000000000000" not in state.read_text():
                 time.sleep(0.1)
             time.sleep(3)
             os.killpg(process.pid, number)
@@ -198,14 +229,14 @@ def test_given_options_displace_only_their_own_defaults():
 
 
 def works_by_itself(folder, prefix):
-    """With no link out of the prefix, and no notice taken of the checkout's variables"""
-    for path in (prefix / "lib/brbe-profile").rglob("*"):
-        if path.is_symlink() and "rootfs" not in path.parent.parts:
-            assert path.resolve().is_relative_to(prefix)
-    done = run(folder, "--", "./subject", "loops", "shell", "fail",
-               command=[prefix / "bin/brbe-profile"], env={"BASE": "x", "PATH": os.defpath})
+    """For an ordinary user, with the checkout and the cache covered up"""
+    script = """mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 &&
+                exec unshare --map-user=1000 --map-group=1000 "$@" """
+    alone = dict(command=[*OWN_MOUNTS, script, "sh", REPO, CACHE],
+                 env={"BASE": "x", "PATH": f"{prefix}/bin:{os.defpath}"})
+    done = run(folder, "brbe-profile", "--", "./subject", "loops", "shell", "fail", **alone)
     assert (done.returncode, done.stdout) == (3, "axc\n768\n"), done.stderr
-    listed = capture([prefix / "bin/brbe-perf", "buildid-list"], folder)
+    listed = run(folder, "brbe-perf", "buildid-list", **alone).stdout
     assert f" {prefix}/lib/brbe-profile/rootfs/" in listed
     assert samples(folder)["first_loop"] > 25
 
@@ -215,10 +246,12 @@ def test_make_install(folder):
         capture(["make", "install", f"DESTDIR={folder}", "PREFIX=/opt/my tools"], REPO)
     prefix = (folder / "opt/my tools").rename(folder / "moved")
     works_by_itself(folder, prefix)
-    manual = (prefix / "share/man/man1/brbe-profile.1").read_text().replace("\\", "")
+    manual = run(folder, prefix / "share/man/man1/brbe-profile.1", check=True,
+                 command=["groff", "-man", "-Tascii", "-P-cbou", "-ww", "-rHY=0"])
+    assert not manual.stderr
     usage = capture([prefix / "bin/brbe-profile", "--help"]).partition("the machine:")[0]
     assert usage.startswith("usage: brbe-profile")
-    assert not [name for name in re.findall(r"--[a-z-]+", usage) if name not in manual]
+    assert not [name for name in re.findall(r"--[a-z-]+", usage) if name not in manual.stdout]
     shutil.rmtree(prefix)
 
 

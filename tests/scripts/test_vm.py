@@ -75,9 +75,9 @@ def test_no_program_takes_on_the_identity_of_whoever_unpacked_it():
 
 def test_a_cgroup_can_be_profiled():
     done = vm("--", "sh", "-ec", """
-        mkdir /sys/fs/cgroup/job; echo $$ >/sys/fs/cgroup/job/cgroup.procs; stat -fc %T /sys/fs/cgroup
-        perf stat -x, -a -e instructions:u -G job true 2>&1""")
-    assert re.match(rb"cgroup2fs\n[1-9]\d+,,instructions:u,job,", done.stdout), done
+        cd /sys/fs/cgroup; stat -fc %T .; mkdir job; echo $$ >job/cgroup.procs; cd /tmp
+        perf record -N -a -b -e cycles:u -c 10007 -G job true 2>&1""")
+    assert re.match(rb"(?s)cgroup2fs\n.*\([1-9]\d* samples\)", done.stdout), done
 
 
 def test_make_shell(home):
