@@ -26,6 +26,8 @@ NO_HISTORY = "short stacks will do"
 # The kselftests accept a kernel with or without each of these, unless they are told.
 OPTIONAL = ("BRBE_CPU_WIDE_HISTORY", "BRBE_FILLS_UNASKED")
 CAPS = "/sys/bus/event_source/devices/armv8*/caps"
+# The walks spend time in the kernel by clearing memory, which FEAT_MOPS does in no emulated time.
+NO_MOPS = "arm64.nomops"
 ONLINE = "/sys/devices/system/cpu/cpu1/online"
 
 
@@ -57,7 +59,7 @@ class Run:
 def run_on(cpu: str, mode: str = "vhe", append: str = "", smp: int = 2,
            programs: tuple[str, ...] = ()) -> Run:
     power = "brbe_power hotplug*" + " deep_idle*" * ("lose-state" in cpu)
-    return Run(dict(cpu=cpu, mode=mode, append=append, smp=smp),
+    return Run(dict(cpu=cpu, mode=mode, append=f"{append} {NO_MOPS}", smp=smp),
                programs or (*STAYING_UP, power), 75 if "self-empty" in cpu else 99)
 
 

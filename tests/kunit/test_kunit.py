@@ -19,7 +19,8 @@ def cases_in(source):
 
 def run_kunit(machine, source):
     """Each case's status, and what the kernel's own parser said."""
-    booted = machine(cpu="sdei=on", append="kunit.enable=1 kunit.filter_glob=arm_brbe*")
+    booted = machine(cpu="sdei=on",
+                     append="kunit.enable=1 kunit.autorun=1 kunit.filter_glob=arm_brbe*")
     booted.run(["true"])
     with scratch() as work:
         parser = subprocess.run(

@@ -4,6 +4,7 @@ import re
 
 import pytest
 import tap
+from brbe.bases import BASE, LTS
 from brbe.paths import BUILD
 from cpus import ISB, LATE, LAZY, PSEUDO_NMI, STRICT
 from recipes import cook
@@ -21,6 +22,8 @@ def selftest(machine, program: str, *patterns: str) -> None:
     wasted = re.findall(r"^# (.*) entries wasted.*\n(?:#.*\n)*ok \d+ from_(\w+)",
                         result.stdout, re.MULTILINE)
     print(f"{passed} passed; wasted entries:", ", ".join(f"{name} {n}" for n, name in wasted))
+    # The kselftest allows for mainline's longer way from a tracepoint to its program.
+    assert BASE != LTS or all(int(n) <= 9 for n, name in wasted if name == "tracepoint")
 
 
 @pytest.mark.parametrize("options", [{}, AWKWARD], ids=("kind", "awkward-nvhe-nmi"))

@@ -15,6 +15,8 @@
 
 /* Between the probed code and the stop */
 #define MAX_WASTED	9
+/* Nearly all of these are bpf_trace_run2()'s, which takes up to ten. */
+#define MAX_WASTED_TRACEPOINT	11
 /* BPF's trampoline also calls migrate_disable(), which takes four branches. */
 #define MAX_WASTED_FEXIT	10
 /* The helper's share of those: the call to it, and one more */
@@ -112,7 +114,7 @@ static void from_tracepoint(uint64_t unused)
 	struct range probed = kernel_function("syscall_trace_enter");
 	struct probe probe = probe_tracepoint("sys_enter");
 
-	expect_waste_within(measure(probed, &probe, 0), MAX_WASTED);
+	expect_waste_within(measure(probed, &probe, 0), MAX_WASTED_TRACEPOINT);
 }
 
 static void from_fexit(uint64_t unused)
