@@ -311,7 +311,7 @@ static enum brbe_need brbe_need(const struct branch_records *cpu,
 
 	for (; counters; counters &= counters - 1) {
 		struct perf_event *event = cpu->cpuc->events[__ffs(counters)];
-		const struct brbe_forecast *forecast = event->pmu_private;
+		struct brbe_forecast *forecast = event->pmu_private;
 
 		if (!forecast)
 			continue;

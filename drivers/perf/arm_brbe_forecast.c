@@ -37,6 +37,7 @@ void brbe_forecast_init(struct brbe_forecast *forecast)
 {
 	forecast->reach = 2 * BRBE_REACH_PERIOD;
 	forecast->patience = 1;
+	forecast->saves = 0;
 }
 
 /**
@@ -54,13 +55,17 @@ bool brbe_forecast_learn(struct brbe_forecast *forecast, const struct brbe_copy 
 	unsigned int found = copy->nr, timely = copy->nr;
 	u32 patience = READ_ONCE(forecast->patience);
 	u32 reach = READ_ONCE(forecast->reach);
+	/* One save costs less than the sample does, and is worth no risk. */
+	bool costly = READ_ONCE(forecast->saves) > 1;
+
+	WRITE_ONCE(forecast->saves, 0);
 
 	if (found < size && brbe_follows_history(copy)) {
 		found += history->nr;
 		timely += history->timely;
 	}
 
-	if (timely >= size && reach > BRBE_MIN_REACH) {
+	if (timely >= size && costly && reach > BRBE_MIN_REACH) {
 		reach -= reach >> patience;
 	} else if (timely < size && found >= size) {
 		reach = min(2 * reach, BRBE_MAX_REACH);

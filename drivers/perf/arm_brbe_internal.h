@@ -161,10 +161,12 @@ unsigned int brbe_build_stack(struct perf_branch_entry *entries,
  *	units of which a period has BRBE_REACH_PERIOD
  * @patience: each sample that had records to spare shortens @reach by one part
  *	in two to this power
+ * @saves: how many it has asked for since its last sample
  */
 struct brbe_forecast {
 	u32 reach;
 	u32 patience;
+	u32 saves;
 };
 
 #define BRBE_REACH_SHIFT	20
@@ -183,14 +185,15 @@ enum brbe_need {
 };
 
 /* The need of an event that has @left counts to go of @period */
-static inline enum brbe_need brbe_forecast_need(const struct brbe_forecast *forecast,
-						u64 period, s64 left)
+static inline enum brbe_need brbe_forecast_need(struct brbe_forecast *forecast, u64 period,
+						s64 left)
 {
 	s64 reach = mul_u64_u32_shr(period, READ_ONCE(forecast->reach), BRBE_REACH_SHIFT);
 
 	if (left > reach)
 		return BRBE_NEED_NONE;
 
+	WRITE_ONCE(forecast->saves, READ_ONCE(forecast->saves) + 1);
 	return left > reach / 4 ? BRBE_NEED_MARGIN : BRBE_NEED_LIKELY;
 }
 

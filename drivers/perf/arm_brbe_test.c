@@ -407,6 +407,7 @@ static u32 learn(struct fixture *f, struct brbe_forecast *forecast, u16 nr, u16 
 	f->copy.records[7] = brbe_seam(BRBE_BRANCHES | BRBE_USER, BRBE_SEAM_HISTORY);
 	f->history.nr = nr;
 	f->history.timely = timely;
+	forecast->saves = 2;
 	brbe_forecast_learn(forecast, &f->copy, &f->history, BRBE_MAX_RECORDS);
 
 	return forecast->reach;
@@ -439,6 +440,26 @@ static void forecast_follows_the_samples(struct kunit *test)
 	KUNIT_EXPECT_GT(test, forecast.reach, BRBE_REACH_PERIOD / 132);
 }
 
+static void forecast_saves_everything_while_that_is_cheap(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct brbe_forecast forecast;
+
+	brbe_forecast_init(&forecast);
+	f->copy.nr = BRBE_MAX_RECORDS;
+
+	for (int samples = 0; samples < 10; samples++) {
+		KUNIT_EXPECT_NE(test, brbe_forecast_need(&forecast, 1600, 1600), BRBE_NEED_NONE);
+		brbe_forecast_learn(&forecast, &f->copy, &f->history, BRBE_MAX_RECORDS);
+	}
+	KUNIT_EXPECT_EQ(test, forecast.reach, 2 * BRBE_REACH_PERIOD);
+
+	brbe_forecast_need(&forecast, 1600, 1600);
+	brbe_forecast_need(&forecast, 1600, 800);
+	brbe_forecast_learn(&forecast, &f->copy, &f->history, BRBE_MAX_RECORDS);
+	KUNIT_EXPECT_EQ(test, forecast.reach, BRBE_REACH_PERIOD);
+}
+
 static void forecast_keeps_its_counts_when_the_period_leaps(struct kunit *test)
 {
 	struct brbe_forecast forecast = { .reach = BRBE_REACH_PERIOD / 4 };
@@ -468,6 +489,7 @@ static struct kunit_case brbe_test_cases[] = {
 	KUNIT_CASE(seam_is_told_from_a_trap),
 	KUNIT_CASE(history_agrees_with_a_plain_list),
 	KUNIT_CASE(forecast_follows_the_samples),
+	KUNIT_CASE(forecast_saves_everything_while_that_is_cheap),
 	KUNIT_CASE(forecast_keeps_its_counts_when_the_period_leaps),
 	{ }
 };

@@ -102,7 +102,7 @@ MUTATIONS = (
              "armpmu_request_task_ctx(event)", "!MUTANT && OLD",
              "brbe_history", "switch_every_8_branches switch_every_8_branches_threads migration"),
     Mutation("the reach never grows", FORECAST,
-             "timely >= size && reach", "(MUTANT || timely >= size) && reach",
+             "timely >= size && costly", "(MUTANT || timely >= size) && costly",
              "brbe_rare", "fixed_period"),
     Mutation("a task saves nothing for another CPU's event", BUFFER,
              "task_ctx->owed_to != cpu", "!MUTANT && OLD",

@@ -24,8 +24,9 @@ def _branch_into(number: int) -> tuple[int, int]:
 
 
 def _last_cell(sample: Sample) -> int:
-    """If the overflow's interrupt came just after another, the sample's IP is the kernel's."""
-    return cell(sample.entries[0].target if sample.ip >> 63 and sample.entries else sample.ip)
+    """If the overflow's interrupt came just after another, the IP is the kernel's, or hidden."""
+    in_kernel = sample.ip >> 63 or not sample.ip
+    return cell(sample.entries[0].target if in_kernel and sample.entries else sample.ip)
 
 
 def expect_exact(sample: Sample) -> None:
