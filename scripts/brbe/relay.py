@@ -108,7 +108,7 @@ class Relay:
     def _keep_time(self) -> bool:
         now = time.monotonic()
         if now >= self.next_progress:
-            self.next_progress = now + self.progress
+            self.next_progress = float("inf")
             self._send(Kind.CYCLES, 0)
         if now >= self.deadline:
             if self.killed:
@@ -159,6 +159,7 @@ class Relay:
         elif kind == Kind.CYCLES:
             minutes, seconds = divmod(int(time.monotonic() - self.start), 60)
             say(f"[profile] {minutes}:{seconds:02}, {value:,} million cycles so far")
+            self.next_progress = time.monotonic() + self.progress
         else:
             self.report[Kind(kind)] = value
 

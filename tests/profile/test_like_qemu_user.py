@@ -45,6 +45,7 @@ def both(folder, script, sysroot=None):
                      run ./alias given '' -o $'\xfe' '$HOME' --smp --s --args fail""",
                  3, b"<./alias>", id="given"),
     pytest.param("seq 100000 | run ../subject copy", 0, b"\n100000\n", id="pipe"),
+    pytest.param("run ../subject copy cpu <&-", 0, b"SVE", id="closed"),
     pytest.param("seq 9 >in; { read -r; run ../subject seek; cat; } <in", 0, b" 5\n\n4", id="file"),
     pytest.param("run ../subject interleave abort 2>&1", 134, b"198\n199\n", id="order"),
     pytest.param('yes | run ../subject yes | head -n1; exit "${PIPESTATUS[1]}"', 141, b"y\n",

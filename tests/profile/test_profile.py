@@ -145,6 +145,7 @@ def test_a_wrong_profile_is_reported(folder, arguments, error):
     (["--perf-args", "--nonsense", "./subject"], "wrote no profile"),
     (["--perf-args", "-e cache-misses", "./subject"], "wrote no profile"),
     (["--perf-args", "-o x", "./subject"], "name the profile with"),
+    (["--output", "libs", "./subject"], "libs is not a plain file"),
     (["--output", "absent/perf.data", "./subject"], "absent: no such folder"),
     (["--output", "/dev/shm/perf.data", "./subject"], "has its own files there"),
     (["--sysroot", "absent", "./subject"], "absent: no such folder"),
@@ -209,12 +210,17 @@ def test_a_signal_goes_to_the_program_and_the_profile_stays(folder, attitude, nu
 
 
 def test_progress_and_the_end_of_the_emulator(folder):
-    with resting(folder, "--progress=0.2", "./subject") as process:
+    with resting(folder, "--progress=0.05", "./subject") as process:
         assert re.fullmatch(rb"\[profile\] \d+:\d\d, [\d,]+ million cycles so far\n",
                             process.stderr.readline())
         qemu = os.pidfd_open(int(capture(["pgrep", "--parent", str(process.pid)])))
         process.kill()
     assert select.select([qemu], [], [], 600)[0]
+
+
+def test_a_negative_interval_is_refused(folder):
+    done = run(folder, "--progress=-1", "./subject")
+    assert done.returncode == 2 and "invalid seconds value: '-1'" in done.stderr
 
 
 def test_a_timeout_keeps_the_profile(folder):
