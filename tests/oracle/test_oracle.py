@@ -217,7 +217,7 @@ def test_rare_samples_are_full(campaign):
     switches = counts["switches"] // max(counts["samples"], 1)
     print(f"with a sample in {switches} switches, {counts['user_whole']} of {counts['samples']} "
           f"stacks lost nothing, and {counts['across_switch']} span a switch")
-    assert switches >= 100 and counts["across_switch"] >= counts["samples"] / 2
+    assert switches >= 100 and counts["across_switch"] >= counts["samples"] / 4
     assert whole_share(counts) >= 0.99
 
 

@@ -2,6 +2,8 @@
 /* Ways to have the kernel move a task's user PC, other than exec and signal handlers. */
 #include <elf.h>
 #include <poll.h>
+#include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/rseq.h>
@@ -23,28 +25,46 @@ static __attribute__((noipa)) void wander_on(void)
 		wander(6);
 }
 
-/* To sleep in a critical section aborts it, without the wait for a preemption. */
+static void *wake_soon(void *unused)
+{
+	nanosleep(&(struct timespec){ .tv_nsec = 10000 }, NULL);
+	return NULL;
+}
+
+/* Waits in a critical section until a thread wakes up and takes the CPU. */
 void abort_rseq(void)
 {
 	struct rseq *rseq = __builtin_thread_pointer() + __rseq_offset;
-	struct timespec time = { .tv_nsec = 10000 };
+	pthread_attr_t above_us;
+	pthread_t thread;
+	cpu_set_t here;
+
+	CPU_ZERO(&here);
+	CPU_SET(sched_getcpu(), &here);
+	pthread_attr_init(&above_us);
+	pthread_attr_setaffinity_np(&above_us, sizeof(here), &here);
+	pthread_attr_setinheritsched(&above_us, PTHREAD_EXPLICIT_SCHED);
+	pthread_attr_setschedpolicy(&above_us, SCHED_FIFO);
+	pthread_attr_setschedparam(&above_us, &(struct sched_param){ .sched_priority = 1 });
+	pthread_attr_setdetachstate(&above_us, PTHREAD_CREATE_DETACHED);
+	if (pthread_create(&thread, &above_us, wake_soon, NULL))
+		errx(1, "cannot start a real-time thread");
 
 	asm volatile(".pushsection .data\n"
 		     "	.balign	32\n"
 		     "0:	.quad	0, 1f, 2f - 1f, 3f\n"
 		     ".popsection\n"
+		     "	mov	x1, #5000\n"
 		     "	adr	x0, 0b\n"
 		     "	str	x0, %0\n"
-		     "1:	mov	x0, %1\n"
-		     "	mov	x1, #0\n"
-		     "	mov	x8, %2\n"
-		     "	svc	#0\n"
-		     "	nop\n"
+		     "1:	sub	x1, x1, #1\n"
+		     "	cbnz	x1, 1b\n"
 		     "2:	b	3f\n"
-		     "	.inst	%3\n"
+		     "	.inst	%1\n"
 		     "3:\n"
-		     : "=m"(rseq->rseq_cs) : "r"(&time), "i"(SYS_nanosleep), "i"(RSEQ_SIG_CODE)
-		     : "x0", "x1", "x8", "memory");
+		     : "=m"(rseq->rseq_cs) : "i"(RSEQ_SIG_CODE) : "x0", "x1", "memory");
+	wander_on();
+	pthread_attr_destroy(&above_us);
 }
 
 /* Runs a child that calls @stop again and again, and @resume to get it going. */

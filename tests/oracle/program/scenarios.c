@@ -165,7 +165,7 @@ static void open_steady_calls(void)
 /* A hundred switches or more for each sample, so that most of them save nothing. */
 static void open_steady_rare(void)
 {
-	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_ANY, 30011);
+	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_ANY, 36007);
 }
 
 static void open_rare_in(enum scope scope)
