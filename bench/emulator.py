@@ -14,7 +14,7 @@ ROOT = ROOTFS.resolve()
 # The same CPU. With the architecture's own pointer authentication, qemu-user is much slower.
 RUNNERS: list[Command] = [["qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-L", ROOT],
                           [REPO / "scripts/profile"]]
-PROGRAMS = {
+PROGRAMS: dict[str, list[str]] = {
     "true": [],
     "sha256sum": ["numbers"] * 30,
     "gzip": ["-9kf", "numbers", "more", "most"],
@@ -48,7 +48,7 @@ def main() -> None:
                      for runner in RUNNERS] for _ in range(RUNS)]
             if len({output for run in runs for _, output in run}) > 1:
                 raise Failure(f"{program} does not print the same under both")
-            theirs, ours = (min(column)[0] for column in zip(*runs))
+            theirs, ours = (min(run[n][0] for run in runs) for n in (0, 1))
             ratio = f"{(ours - starts[1]) / (theirs - starts[0]):.1f}" if starts else ""
             starts = starts or [theirs, ours]
             print(f"| {program} | {theirs:.2f} | {ours:.2f} | {ratio} |", flush=True)

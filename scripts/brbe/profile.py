@@ -214,7 +214,7 @@ def _count_records(job: Job, relay: Relay, before: tuple[int, int] | None) -> di
         say(said.rstrip("\n"))
     if error := relay.report.get(Kind.WRITE_ERROR):
         raise Failure(f"cannot write {job.output} or a file of the program's: {os.strerror(error)}")
-    if b"Workload failed" in relay.perf_output:
+    if re.search("Workload failed|Failed to collect", said):
         raise Failure(f"cannot start {job.program}; the reason is above")
     # With these, perf has written files with other names.
     if any(word.startswith(("--switch-output", "--timestamp-f")) for word in job.perf_options):
@@ -222,7 +222,7 @@ def _count_records(job: Job, relay: Relay, before: tuple[int, int] | None) -> di
     if _identity(job.output) in (before, None):
         raise Failure("perf record wrote no profile; its reason is above")
     read = subprocess.run([HOST_PERF, "report", "--stats", "--force", "--input", job.output],
-                          stdin=subprocess.DEVNULL, capture_output=True, env={})
+                          stdin=subprocess.DEVNULL, capture_output=True, env={"LC_ALL": "C"})
     stats = read.stdout.decode(errors="replace").partition("Aggregated stats:")[2]
     if read.returncode or not stats or b"data size field is 0" in read.stderr:
         raise Failure("perf record wrote no profile that can be read:\n"

@@ -81,7 +81,10 @@ class View:
         elif (real := Path(os.path.realpath(path))) != path:
             here.symlink_to(real)
         elif os.path.isdir(path) or os.path.isfile(path):
-            (here.mkdir if path.is_dir() else here.touch)()
+            if path.is_dir():
+                here.mkdir()
+            else:
+                here.touch()
             self.mounts += [under(JOB / "host", path), path]
         self.sources[path] = path
 

@@ -386,7 +386,8 @@ static void run_tool(int argc, char **argv)
 	must(asprintf(&libraries, "%s/usr/lib/aarch64-linux-gnu", root));
 	must(asprintf(&loader, "%s/ld-linux-aarch64.so.1", libraries));
 	must(asprintf(&path, "%s%s", root, argv[1]));
-	memcpy(command, (char *[]) { loader, "--library-path", libraries, "--argv0", argv[2], path },
+	memcpy(command,
+	       (char *[]) { loader, "--library-path", libraries, "--argv0", argv[2], path },
 	       6 * sizeof(*command));
 	memcpy(command + 6, argv + 3, (argc - 3) * sizeof(*command));
 	must(execv(loader, command));

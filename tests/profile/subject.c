@@ -24,17 +24,18 @@ static char **arguments;
 
 /* Two loops of a million taken branches and a million that are not, in three million cycles */
 #define LOOP(name)								\
-	void name(void);							\
-	asm(".text\n .type " #name ", %function\n" #name ": ldr x0, =1000000\n"	\
-	    "1: cbz x0, 2f\n subs x0, x0, #1\n b.ne 1b\n 2: ret\n"		\
-	    ".size " #name ", . - " #name "\n .ltorg")
-LOOP(first_loop);
-LOOP(second_loop);
+	static __attribute__((noipa)) void name(long n)				\
+	{									\
+		asm volatile("1: cbz %0, 2f\n subs %0, %0, #1\n b.ne 1b\n 2:"	\
+			     : "+r" (n) : : "cc");				\
+	}
+LOOP(first_loop)
+LOOP(second_loop)
 
 static void loops(void)
 {
-	first_loop();
-	second_loop();
+	first_loop(1000000);
+	second_loop(1000000);
 }
 
 static void given(void)
@@ -186,8 +187,7 @@ static void shell(void)
 static void hog(void)
 {
 	for (;;)
-		memset(mmap(NULL, 1 << 24, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
-			    -1, 0), 1, 1);
+		mmap(NULL, 1 << 24, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 }
 
 static void leave(int number)

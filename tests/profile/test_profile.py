@@ -140,6 +140,7 @@ def test_a_wrong_profile_is_reported(folder, arguments, error):
     (["./unexecutable"], "not executable"),
     (["./musl"], "needs the loader /lib/ld-musl-aarch64.so.1"),
     (["./script"], "needs the interpreter /usr/bin/absent"),
+    (["./indirect"], "cannot start ./indirect"),
     (["./my prog"], "needs the library libstep.so"),
     (["./subject", "fifo"], "only the standard streams"),
     (["--perf-args", "--nonsense", "./subject"], "wrote no profile"),
@@ -157,7 +158,7 @@ def test_the_cause_is_named(folder, arguments, error):
     for name, content in {
             "arm32": elf[:18] + b"\x28" + elf[19:], "short": elf[:100], "unexecutable": elf,
             "musl": elf.replace(b"ld-linux-aarch64.so.1", b"ld-musl-aarch64.so.1\0", 1),
-            "script": b"#!/usr/bin/absent\n"}.items():
+            "script": b"#!/usr/bin/absent\n", "indirect": b"#!./unexecutable\n"}.items():
         (folder / name).write_bytes(content)
         (folder / name).chmod(0o644 if name == "unexecutable" else 0o755)
     os.mkfifo(folder / "fifo")
@@ -248,8 +249,10 @@ def works_by_itself(folder, prefix):
 
 
 def test_make_install(folder):
-    for _ in "first", "upgrade":
-        capture(["make", "install", f"DESTDIR={folder}", "PREFIX=/opt/my tools"], REPO)
+    earlier = folder / "opt/my tools/lib/brbe-profile/earlier"
+    earlier.mkdir(parents=True)
+    capture(["make", "install", f"DESTDIR={folder}", "PREFIX=/opt/my tools"], REPO)
+    assert not earlier.exists()
     prefix = (folder / "opt/my tools").rename(folder / "moved")
     works_by_itself(folder, prefix)
     manual = run(folder, prefix / "share/man/man1/brbe-profile.1", check=True,
