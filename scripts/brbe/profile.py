@@ -214,7 +214,7 @@ def _count_records(job: Job, relay: Relay, before: tuple[int, int] | None) -> di
         say(said.rstrip("\n"))
     if error := relay.report.get(Kind.WRITE_ERROR):
         raise Failure(f"cannot write {job.output} or a file of the program's: {os.strerror(error)}")
-    if re.search("Workload failed|Failed to collect", said):
+    if "Failed to collect" in said:
         raise Failure(f"cannot start {job.program}; the reason is above")
     # With these, perf has written files with other names.
     if any(word.startswith(("--switch-output", "--timestamp-f")) for word in job.perf_options):

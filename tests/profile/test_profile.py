@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -180,13 +181,18 @@ def test_output_that_cannot_be_written(folder):
     assert done.returncode == 125 and "No space left" in done.stderr, done.stderr
 
 
+@contextmanager
 def resting(folder, *arguments):
     """A run in a process group of its own, whose program has done its work"""
-    process = subprocess.Popen(["env", "--default-signal", *PROFILE, *arguments, "loops", "rest"],
-                               cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                               stderr=subprocess.PIPE, start_new_session=True)
-    assert process.stdout.readline() == b"resting\n"
-    return process
+    with subprocess.Popen(["env", "--default-signal", *PROFILE, *arguments, "loops", "rest"],
+                          cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE, start_new_session=True,
+                          env={**os.environ, "TMPDIR": str(folder)}) as process:
+        try:
+            assert process.stdout.readline() == b"resting\n"
+            yield process
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize("attitude, number, status", [
@@ -215,7 +221,6 @@ def test_progress_and_the_end_of_the_emulator(folder):
         assert re.fullmatch(rb"\[profile\] \d+:\d\d, [\d,]+ million cycles so far\n",
                             process.stderr.readline())
         qemu = os.pidfd_open(int(capture(["pgrep", "--parent", str(process.pid)])))
-        process.kill()
     assert select.select([qemu], [], [], 600)[0]
 
 
