@@ -20,6 +20,7 @@ ON_MAINLINE := $(filter $(lastword $(BASES)),$(BASE))
 BUILD := build$(addprefix /,$(ON_MAINLINE))
 
 export BRBE_CACHE ?= $(HOME)/.cache/linux-brbe
+export USERS_PYTHONPATH := $(value PYTHONPATH)
 export PYTHONPATH := $(CURDIR)/scripts
 PYTHON := /usr/bin/python3
 BRBE := $(PYTHON) -m brbe
@@ -48,7 +49,8 @@ help: ## List the targets
 demo: qemu kernel rootfs ## Build all, boot it, and profile a program with perf record -b
 	@scripts/demo $(BUILD)
 profile: profile-parts ## Profile PROG=arm64-program ARGS='...' (docs/profile.md)
-	@scripts/profile --args="$$ARGS" --perf-args="$$PERF_ARGS" --output="$${OUT:-perf.data}" \
+	@PYTHONPATH="$$USERS_PYTHONPATH" scripts/profile \
+		--args="$$ARGS" --perf-args="$$PERF_ARGS" --output="$${OUT:-perf.data}" \
 		--directory="$${DIR:-.}" $${LIBS:+"--libraries=$$LIBS"} $${STDIN:+"--stdin=$$STDIN"} \
 		$${SYSROOT:+"--sysroot=$$SYSROOT"} -- "$${PROG:?name the program with PROG=path}"
 install: ## Install the command brbe-profile under PREFIX=/usr/local

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Records a branch profile of the user's arm64 program on the emulator."""
+import glob
 import os
 import re
 import resource
@@ -8,6 +9,7 @@ import socket
 import struct
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,6 +37,7 @@ DEFAULTS = {
 ARCHITECTURES = {3: "x86", 40: "ARM", 62: "x86-64"}
 AARCH64 = 183
 PT_INTERP = 3
+Profiles = dict[Path, tuple[int, int] | None]
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Job:
     output: Path
     perf_options: Sequence[str]
     sysroot: Path | None
+    libraries: Sequence[Path]
     progress: float
 
 
@@ -55,12 +59,14 @@ def perf_options(given: Sequence[str]) -> list[str]:
             if not any(word.startswith(rivals) for word in given)] + list(given)
 
 
+def _events(options: Sequence[str]) -> list[str]:
+    return ",".join(re.findall(r"(?:^| )(?:-e|--event)[= ]?(\S+)", " ".join(options))).split(",")
+
+
 def records_kernel(options: Sequence[str]) -> bool:
     """False only if these options of perf record surely leave the kernel out."""
-    text = " ".join(options)
-    events = ",".join(re.findall(r"(?:^| )(?:-e|--event)[= ]?(\S+)", text)).split(",")
-    return (not all(event.endswith(":u") for event in events)
-            or bool(re.search(r"\b(k|kernel|hv|kcore)\b", text)))
+    return (not all(event.endswith(":u") for event in _events(options))
+            or bool(re.search(r"\b(k|kernel|hv|kcore)\b", " ".join(options))))
 
 
 def _find(job: Job, view: View) -> str:
@@ -127,7 +133,7 @@ def _check_visible(path: str | Path, view: View) -> None:
 
 def _check_arguments(arguments: Sequence[str], view: View) -> None:
     for word in filter(os.path.exists, arguments):
-        if word in ("/dev/stdin", "/dev/stdout", "/dev/stderr"):
+        if re.fullmatch("/dev/(stdin|stdout|stderr|fd/[012])", word):
             continue
         if Path(word).is_fifo() or Path(word).is_socket():
             raise Failure(f"cannot use {word}: only the standard streams reach the machine")
@@ -142,7 +148,7 @@ def _write_list(path: Path, words: Iterable[object]) -> None:
 def _prepare(job: Job, view: View) -> None:
     """Write what guest/agent.c reads."""
     program = _find(job, view)
-    for path in Path.cwd(), job.output.parent:
+    for path in Path.cwd(), job.output.parent, *job.libraries, *filter(None, [job.sysroot]):
         _check_visible(path, view)
     _check_arguments(job.arguments, view)
     umask = os.umask(0o022)
@@ -164,7 +170,8 @@ def _prepare(job: Job, view: View) -> None:
     _write_list(folder / "groups", os.getgroups())
     _write_list(folder / "mounts", view.mounts)
     _write_list(folder / "environment", [
-        f"PROGRAM={program}", *(f"+{name}={value}" for name, value in job.environment.items())])
+        f"PROGRAM={program}", f"ARGC={1 + len(job.arguments)}",
+        *(f"+{name}={value}" for name, value in job.environment.items())])
     _write_list(folder / "perf", [
         under(JOB / "host", (PARTS / "perf").resolve()), "record", "--no-buildid-cache",
         f"--output={job.output}", *options, "--", job.program, *job.arguments])
@@ -207,7 +214,13 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return path.stat().st_ino, path.stat().st_mtime_ns
 
 
-def _count_records(job: Job, relay: Relay, before: tuple[int, int] | None) -> dict[str, int]:
+def _profiles(output: Path) -> Profiles:
+    """--switch-output and --timestamp-filename put a time after the name."""
+    return {path: _identity(path)
+            for path in (output, *output.parent.glob(glob.escape(output.name) + ".[0-9]*"))}
+
+
+def _count_records(job: Job, relay: Relay, before: Profiles) -> Counter[str]:
     """How many of each kind the profile holds. Raises Failure unless it is new and whole."""
     said = re.sub(r"(?m)^\[ perf record: .*\n", "", relay.perf_output.decode(errors="replace"))
     if said:
@@ -216,19 +229,22 @@ def _count_records(job: Job, relay: Relay, before: tuple[int, int] | None) -> di
         raise Failure(f"cannot write {job.output} or a file of the program's: {os.strerror(error)}")
     if "Failed to collect" in said:
         raise Failure(f"cannot start {job.program}; the reason is above")
-    # With these, perf has written files with other names.
-    if any(word.startswith(("--switch-output", "--timestamp-f")) for word in job.perf_options):
-        return {}
-    if _identity(job.output) in (before, None):
+    written = [path for path, now in _profiles(job.output).items()
+               if now not in (before.get(path), None)]
+    if not written:
         raise Failure("perf record wrote no profile; its reason is above")
-    read = subprocess.run([HOST_PERF, "report", "--stats", "--force", "--input", job.output],
+    return sum(map(_records_in, written), Counter())
+
+
+def _records_in(path: Path) -> Counter[str]:
+    read = subprocess.run([HOST_PERF, "report", "--stats", "--force", "--input", path],
                           stdin=subprocess.DEVNULL, capture_output=True, env={"LC_ALL": "C"})
     stats = read.stdout.decode(errors="replace").partition("Aggregated stats:")[2]
     if read.returncode or not stats or b"data size field is 0" in read.stderr:
         raise Failure("perf record wrote no profile that can be read:\n"
                       + tail(read.stderr.decode(errors="replace")))
-    return {"SAMPLE": 0, **{kind: int(count) for kind, count in
-                            reversed(re.findall(r"(\w+) events: +(\d+)", stats))}}
+    return Counter({kind: int(count) for kind, count in
+                    reversed(re.findall(r"(\w+) events: +(\d+)", stats))})
 
 
 def _restore(output: Path, before: tuple[int, int] | None) -> None:
@@ -240,7 +256,7 @@ def _restore(output: Path, before: tuple[int, int] | None) -> None:
         old.rename(output)
 
 
-def _judge(machine: Machine, job: Job, relay: Relay, records: dict[str, int], status: int) -> None:
+def _judge(machine: Machine, job: Job, relay: Relay, records: Counter[str], status: int) -> None:
     """Raise Failure if the profile is not what the user meant. It stays for them to look at."""
     missing = re.search(rb"error while loading shared libraries: (.+?):", relay.last_output)
     if missing and status == 127:
@@ -248,15 +264,15 @@ def _judge(machine: Machine, job: Job, relay: Relay, records: dict[str, int], st
                       "with --libraries (LIBS=), or its root with --sysroot (SYSROOT=)")
     if relay.output_error:
         raise Failure(f"cannot write the program's output: {relay.output_error.strerror}")
-    if records.get("THROTTLE"):
+    if records["THROTTLE"]:
         raise Failure(f"{job.output} is skewed: the kernel throttled sampling. Give a longer -c")
-    if records.get("LOST") or records.get("LOST_SAMPLES"):
+    if records["LOST"] or records["LOST_SAMPLES"]:
         raise Failure(f"{job.output} is skewed: perf lost samples. Give a larger -m or a longer -c")
     if relay.timed_out:
         raise Failure(f"timed out after {machine.timeout:g} s; {job.output} has the run so far")
-    if records.get("SAMPLE") == 0:
+    if not records["SAMPLE"]:
         reason = f"{job.output} has no samples: the program ran for less than one period (-c)"
-        if "--event=cycles:u" not in perf_options(job.perf_options):
+        if _events(perf_options(job.perf_options)) != ["cycles:u"]:
             raise Failure(f"{reason}, or the emulator does not count that event. It counts "
                           "cycles, instructions, branches, pc_write_retired and branch-misses")
         say(f"[profile] {reason}")
@@ -267,12 +283,14 @@ def record(machine: Machine, job: Job) -> int:
     for path in machine.kernel, PARTS / "agent", PARTS / "perf", HOST_PERF:
         if not path.exists():
             raise Failure(f"{path} is missing; see `make profile-parts`")
-    before = _identity(job.output)
+    before, relay = _profiles(job.output), None
     try:
         relay = _run(machine, job)
         records = _count_records(job, relay, before)
-    except (Failure, KeyboardInterrupt):
-        _restore(job.output, before)
+    except (Failure, KeyboardInterrupt) as error:
+        # A signal that comes after the run must not cost the finished profile.
+        if isinstance(error, Failure) or not relay:
+            _restore(job.output, before[job.output])
         raise
     if Kind.OFFSET in relay.report:
         os.lseek(0, relay.report[Kind.OFFSET], os.SEEK_SET)

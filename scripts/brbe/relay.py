@@ -63,7 +63,9 @@ class Relay:
         self.deadline = self.start + timeout
         self.progress = progress or float("inf")
         self.next_progress = self.start + self.progress
+        self.signals, self.wakeup = os.pipe2(os.O_NONBLOCK)
         self.wants_input = False
+        self.closed: set[int] = set()
         self.first_stop = 0.0
         self.killed = self.timed_out = False
         self.output_error: OSError | None = None
@@ -74,8 +76,7 @@ class Relay:
 
     def run(self) -> None:
         """Return when the agent has given the status, or the machine has stopped or hung."""
-        signals, wakeup = os.pipe2(os.O_NONBLOCK)
-        signal.set_wakeup_fd(wakeup)
+        signal.set_wakeup_fd(self.wakeup)
         before = {number: signal.signal(number, lambda *_: None) for number in PASSED_ON
                   if signal.getsignal(number) != signal.SIG_IGN}
         # In the background, a read from the terminal is then an error and does not stop us.
@@ -83,10 +84,10 @@ class Relay:
         try:
             while Kind.STATUS not in self.report and self._keep_time():
                 wait = min(self.deadline, self.next_progress) - time.monotonic()
-                ready = select.select([self.agent.fileno(), signals, *[0] * self.wants_input],
+                ready = select.select([self.agent.fileno(), self.signals, *[0] * self.wants_input],
                                       [], [], max(0, min(wait, 3600)))[0]
-                if signals in ready:
-                    self._pass_on(os.read(signals, 1)[0])
+                if self.signals in ready:
+                    self._pass_on()
                 if 0 in ready:
                     self._send_input()
                 if self.agent.fileno() in ready:
@@ -117,9 +118,9 @@ class Relay:
             self._kill()
         return True
 
-    def _pass_on(self, number: int) -> None:
+    def _pass_on(self) -> None:
         """A stop goes to the program. Another kills it, and a third gives up the profile."""
-        now = time.monotonic()
+        number, now = os.read(self.signals, 1)[0], time.monotonic()
         if number not in STOPS:
             self._send(Kind.SIGNAL, number)
         elif not self.first_stop:
@@ -163,13 +164,22 @@ class Relay:
         else:
             self.report[Kind(kind)] = value
 
+    def _wait_for_reader(self, fd: int) -> None:
+        """Once the program is to stop, a reader that takes nothing for a second has gone."""
+        while not any(ready := select.select([self.signals], [fd], [], 1)) or ready[0]:
+            if ready[0]:
+                self._pass_on()
+            elif self.first_stop or self.killed or time.monotonic() >= self.deadline:
+                raise BrokenPipeError
+
     def _write(self, fd: int, data: bytes) -> None:
         self.last_output = (self.last_output + data)[-4096:]
         try:
-            while data:
-                select.select([], [fd], [])
-                data = data[os.write(fd, data):]
+            while data and fd not in self.closed:
+                self._wait_for_reader(fd)
+                data = data[os.write(fd, data[:select.PIPE_BUF]):]
         except OSError as error:
+            self.closed.add(fd)
             self._send(Kind.CLOSED, fd)
             if not isinstance(error, BrokenPipeError):
                 self.output_error = error

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from .paths import BUILD
@@ -39,7 +40,9 @@ def exit_with(main: Callable[[], int | None], failure_status: int = 1) -> None:
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    """A reader that has gone away is no reason to stop."""
+    with suppress(BrokenPipeError):
+        os.write(2, os.fsencode(text + "\n"))
 
 
 def tail(text: str, lines: int = 30) -> str:

@@ -3,7 +3,9 @@
  * Linked into the machine's perf in place of execvp(), to start the program with its own
  * environment and streams. A program in between would be in the profile.
  */
+#include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,6 +14,16 @@ int __wrap_execvp(const char *name, char *const argv[])
 {
 	const char *path = getenv("PROGRAM");
 	char **kept = environ;
+	int argc = 0;
+
+	while (argv[argc])
+		argc++;
+	if (argc != atoi(getenv("ARGC"))) {
+		dprintf(STDERR_FILENO, "perf took \"%s\" for its command, not for an option's value\n",
+			name);
+		errno = EINVAL;
+		return -1;
+	}
 
 	/* Each of the program's variables has a + before it, which hides it from perf. */
 	for (char **variable = environ; *variable; variable++)

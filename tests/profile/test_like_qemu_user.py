@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import select
 import shlex
 import shutil
 import subprocess
@@ -102,6 +103,7 @@ def test_terminals(folder):
                    stdin=slave, stdout=slave, stderr=subprocess.DEVNULL)
     shown = b""
     while b"7: open" not in shown:
+        assert select.select([master], [], [], 60)[0], shown
         shown += os.read(master, 4096)
     assert shown.count(b"typed\r\n") == 2
     assert re.findall(rb"terminal (\d)", shown)[:3] == [b"1", b"1", b"0"]

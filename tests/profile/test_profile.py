@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 from brbe import profile
 from brbe.paths import CACHE, REPO
+from brbe.relay import Relay
 from brbe.steps import capture
+from brbe.vm import Machine
 from command import PROFILE, compile_in, perf, run, samples
 
 CALLER = r"""
@@ -125,6 +127,8 @@ def test_the_machines_options(folder):
     (["--perf-args=-c 5003", "sh", "-c", "cd /proc/sys/kernel; echo 25 >perf_cpu_time_max_percent;"
       "echo 1000 >perf_event_max_sample_rate; cd - && ./subject loops"], "throttled"),
     (["--perf-args=-c 5003 -m 1", "sh", "-c", "chrt -f 2 ./subject loops"], "lost samples"),
+    (["--perf-args=-c 5003 -m 1 --timestamp-filename", "sh", "-c", "chrt -f 2 ./subject loops"],
+     "lost samples"),
     (["--perf-args=-e r3", "./subject", "loops"], "does not count that event"),
     (["--memory=128M", "./subject", "hog"], "ran out of its 128M"),
 ])
@@ -146,6 +150,9 @@ def test_a_wrong_profile_is_reported(folder, arguments, error):
     (["./subject", "fifo"], "only the standard streams"),
     (["--perf-args", "--nonsense", "./subject"], "wrote no profile"),
     (["--perf-args", "-e cache-misses", "./subject"], "wrote no profile"),
+    (["--perf-args", "-g dwarf", "./subject"], 'took "dwarf" for its command'),
+    (["--perf-args", "--timestamp-filename --nonsense", "./subject"], "wrote no profile"),
+    (["--libraries", "/dev/shm", "./subject"], "has its own files there"),
     (["--perf-args", "-o x", "./subject"], "name the profile with"),
     (["--output", "libs", "./subject"], "libs is not a plain file"),
     (["--output", "absent/perf.data", "./subject"], "absent: no such folder"),
@@ -230,9 +237,59 @@ def test_a_negative_interval_is_refused(folder):
 
 
 def test_a_timeout_keeps_the_profile(folder):
-    done = run(folder, "--timeout=1", "./subject", "rest")
-    assert done.returncode == 125 and "has the run so far" in done.stderr, done.stderr
-    assert "cycles:u" in perf(folder, "evlist")
+    for seconds in 4, 16, 64, 256:
+        done = run(folder, f"--timeout={seconds}", "./subject", "loops", "rest")
+        assert done.returncode == 125 and "has the run so far" in done.stderr, done.stderr
+        if done.stdout == "resting\n":
+            break
+    assert samples(folder)["second_loop"] > 25
+
+
+def test_a_reader_that_stalls_does_not_hold_a_signal_up(folder):
+    with resting(folder, "sh", "-c", "echo resting; exec ./subject yes") as process:
+        time.sleep(3)
+        process.terminate()
+        assert process.wait(300) == -signal.SIGTERM
+
+
+def test_nobody_reads_its_messages(folder):
+    with resting(folder, "--progress=0.05", "./subject", "catch") as process:
+        process.stderr.close()
+        time.sleep(1)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(300) == 42
+    assert samples(folder)["second_loop"] > 25
+
+
+def test_a_signal_after_the_run_keeps_the_profile(folder, monkeypatch):
+    def interrupted(path):
+        raise KeyboardInterrupt
+
+    def whole_run(machine, job):
+        job.output.write_text("whole")
+        return Relay(None, 1, 1)
+
+    job = profile.Job("", [], {}, folder / "perf.data", [], None, [], 0)
+    monkeypatch.setattr(profile, "_run", whole_run)
+    monkeypatch.setattr(profile, "_records_in", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        profile.record(Machine(kernel=profile.KERNEL), job)
+    assert job.output.read_text() == "whole"
+
+
+def test_a_short_run_keeps_its_status_and_the_earlier_profile(folder):
+    (folder / "perf.data").write_text("earlier")
+    done = run(folder, "--perf-args=-e cycles:u -c 1000000000", "./subject", "fail")
+    assert done.returncode == 3 and "has no samples" in done.stderr, done.stderr
+    assert (folder / "perf.data.old").read_text() == "earlier"
+
+
+def test_make_passes_the_sysroot_and_the_users_python_path(folder):
+    done = run(REPO, "PROG=sh", "ARGS=-c 'echo $PYTHONPATH; ./subject libc'", f"DIR={folder}",
+               f"OUT={folder}/perf.data", "SYSROOT=/usr/aarch64-linux-gnu",
+               command=["env", "PYTHONPATH=$mine", "make", "profile"])
+    assert done.stdout.startswith("$mine\n"), done.stderr
+    assert " /usr/aarch64-linux-gnu/lib/libc.so.6" in perf(folder, "buildid-list")
 
 
 def test_given_options_displace_only_their_own_defaults():

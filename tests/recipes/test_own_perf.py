@@ -140,6 +140,12 @@ def test_mend(reports, check):
     print(f"Debian's perf: {str(fault.value).splitlines()[0]}")
 
 
+def test_a_refused_guest_event_is_not_tried_as_one_that_records_nothing(machine):
+    result = machine(mode="el1", cpu="spe=on", share=BUILD / "tools/perf").run(
+        "./perf kvm --guest -o /tmp/data record -B -e arm_spe_0// -c 4096 true".split())
+    assert result.returncode and "doesn't support" in result.stderr, result.stderr
+
+
 def test_perfs_own_tests():
     output = cook("perf's own tests").read("tests.txt")
     for name in "Check branch stack sampling", "Check Arm BRBE":

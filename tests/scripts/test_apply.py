@@ -144,10 +144,10 @@ def test_a_partly_patched_tree_is_told_what_it_lacks(toy, patched, reverted, rep
         kernel.patched()
 
 
-def test_a_tree_with_its_own_version_of_the_series_is_built_as_it_is(toy, patched, home, capsys):
+def test_a_tree_with_its_own_version_of_the_series_is_built_as_it_is(toy, patched, home, capfd):
     write_files(patched, {"other.c": "other\nbetter use\n"})
     assert contents(sync(*kernel.patched(), home / "parent")) == contents(patched)
-    assert "differs in other-use" in capsys.readouterr().err
+    assert "differs in other-use" in capfd.readouterr().err
     refused(toy, patched, "already has the series")
 
 

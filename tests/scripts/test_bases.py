@@ -133,19 +133,19 @@ def test_a_fix_to_our_files_needs_no_other_source(pair):
 
 @pytest.mark.parametrize("line", ["room\n", "hook\n", "line 13\n"],
                          ids=["common hunk", "other context", "new hunk"])
-def test_a_fix_to_a_hunk_reaches_both(pair, line, capsys):
+def test_a_fix_to_a_hunk_reaches_both(pair, line, capfd):
     pair.here.fix("core: Make room", edit(pair.here, "core.c", line, "better\n"))
     assert pair.export()["core.c"] == edit(pair.there, "core.c", line, "better\n")["core.c"]
-    assert "NOT" not in capsys.readouterr().err
+    assert "NOT" not in capfd.readouterr().err
 
 
-def test_a_fix_that_cannot_reach_the_other_base_is_named(pair, capsys):
+def test_a_fix_that_cannot_reach_the_other_base_is_named(pair, capfd):
     line = "line 22\n" if pair.here.version == LTS else "renamed\n"
     pair.here.fix("core: Make room", {**edit(pair.here, "core.c", line, "x\n"), "both.c": "x\n"})
     files = pair.export()
     assert (files["core.c"], files["both.c"]) == ((pair.there.tree / "core.c").read_text(), "x\n")
     assert (f'NOT carried over to {pair.there.version}: "core: Make room", for core.c'
-            in capsys.readouterr().err)
+            in capfd.readouterr().err)
 
 
 def test_a_fix_may_be_kept_to_one_base(pair):
@@ -156,7 +156,7 @@ def test_a_fix_may_be_kept_to_one_base(pair):
     assert pair.there.series.patches == before
 
 
-def test_a_new_patch_reaches_both_or_stays_whole_in_one(pair, capsys):
+def test_a_new_patch_reaches_both_or_stays_whole_in_one(pair, capfd):
     before = pair.subjects()
     pair.here.commit("both: Fits", {"both.c": "fits\n"})
     pair.here.commit("other: Does not", {"other.c": "no\n",
@@ -164,7 +164,7 @@ def test_a_new_patch_reaches_both_or_stays_whole_in_one(pair, capsys):
     files = pair.export()
     assert pair.subjects() == [*before, "both: Fits"]
     assert files["both.c"] == "fits\n" and "no\n" not in files["core.c"]
-    assert '"other: Does not", for other.c: it does not apply' in capsys.readouterr().err
+    assert '"other: Does not", for other.c: it does not apply' in capfd.readouterr().err
 
 
 def test_rewording_moving_and_dropping_reach_both(pair):
@@ -181,12 +181,12 @@ def test_rewording_moving_and_dropping_reach_both(pair):
     assert pair.subjects() == [first, "driver: Add it", "driver: Grow it", "core: Make space"]
 
 
-def test_a_patch_with_other_hunks_is_not_dropped_there(pair, capsys):
+def test_a_patch_with_other_hunks_is_not_dropped_there(pair, capfd):
     before = pair.there.series.patches
     pair.here.git("rebase", "--onto", "HEAD~4", "HEAD~3")
     pair.export()
     assert pair.there.series.patches == before
-    assert 'dropping "core: Make room"' in capsys.readouterr().err
+    assert 'dropping "core: Make room"' in capfd.readouterr().err
 
 
 def test_a_tree_of_the_other_base_does_not_undo_a_fix(pair):

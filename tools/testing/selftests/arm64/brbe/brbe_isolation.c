@@ -50,16 +50,11 @@ static char cgroup_root[32] = "/tmp/brbe-XXXXXX";
 static char cgroup_dir[64];
 static pid_t cgroup_member;
 
-static void unmount_cgroups(void)
-{
-	rmdir(cgroup_dir);
-	umount2(cgroup_root, MNT_DETACH);
-}
-
 static void remove_cgroups(void)
 {
 	task_end(cgroup_member);
-	unmount_cgroups();
+	rmdir(cgroup_dir);
+	umount2(cgroup_root, MNT_DETACH);
 	rmdir(cgroup_root);
 }
 
@@ -69,8 +64,7 @@ static void check_cgroup_member(const struct sample *sample)
 		reject(sample, 0, "that task is not in the cgroup");
 }
 
-/* Returns NULL if this kind of hierarchy does not have the perf_event controller. */
-static struct event *open_in_new_cgroup(const char *type, const char *options, uint64_t period)
+static struct event *open_cgroup_of(pid_t member, uint64_t period)
 {
 	struct event_spec spec = {
 		.branches = BR_ANY | USER,
@@ -78,22 +72,6 @@ static struct event *open_in_new_cgroup(const char *type, const char *options, u
 		.period = period,
 		.inspect = check_cgroup_member,
 	};
-	struct event *event;
-
-	if (mount("none", cgroup_root, type, 0, options))
-		return NULL;
-	must(mkdir(cgroup_dir, 0700));
-	spec.pid = must(open(cgroup_dir, O_RDONLY));
-	event = event_try(&spec);
-	expect(event || errno == ENOENT, "cannot open a cgroup event: %m");
-	close(spec.pid);
-	if (!event)
-		unmount_cgroups();
-	return event;
-}
-
-static struct event *open_cgroup_of(pid_t member, uint64_t period)
-{
 	char path[PATH_MAX], pid[16];
 	struct event *event;
 
@@ -103,10 +81,15 @@ static struct event *open_cgroup_of(pid_t member, uint64_t period)
 	snprintf(cgroup_dir, sizeof(cgroup_dir), "%s/brbe-%d", cgroup_root, getpid());
 	atexit(remove_cgroups);
 
-	event = open_in_new_cgroup("cgroup2", NULL, period) ?:
-		open_in_new_cgroup("cgroup", "perf_event", period);
-	if (!event)
-		skip("no cgroup hierarchy has the perf_event controller");
+	if (mount("none", cgroup_root, "cgroup2", 0, NULL))
+		skip("cannot mount cgroup2: %m");
+	must(mkdir(cgroup_dir, 0700));
+	spec.pid = must(open(cgroup_dir, O_RDONLY));
+	event = event_try(&spec);
+	if (!event && errno == ENOENT)
+		skip("cgroup2 does not have the perf_event controller");
+	expect(event, "cannot open a cgroup event: %m");
+	close(spec.pid);
 
 	snprintf(path, sizeof(path), "%s/cgroup.procs", cgroup_dir);
 	snprintf(pid, sizeof(pid), "%d", cgroup_member);
