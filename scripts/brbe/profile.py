@@ -183,7 +183,8 @@ def _run(machine: Machine, job: Job) -> Relay:
     with tempfile.TemporaryDirectory(prefix="brbe-profile-") as name, ours, theirs:
         work = Path(name)
         (work / "root").mkdir()
-        _prepare(job, View(work / "root", job.sysroot or debian, debian))
+        _prepare(job, View(work / "root", job.sysroot or debian, debian,
+                           [job.program, Path.cwd(), *job.libraries]))
         machine = replace(machine, cpu=f"sve=on,{machine.cpu}",
                           append=f"init={JOB}/agent loglevel=5 swiotlb=noforce {machine.append}")
         # Environment and signals are for the program. QEMU must live on, for perf to finish.

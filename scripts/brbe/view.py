@@ -5,6 +5,7 @@ Every binary is reached through the path that it has here, so the profile names 
 this machine's tools can open.
 """
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 ROOT = Path("/")
@@ -32,8 +33,10 @@ def _names(folder: Path) -> set[str]:
 class View:
     """Lays the machine's root out in an empty folder."""
 
-    def __init__(self, folder: Path, sysroot: Path, debian: Path) -> None:
+    def __init__(self, folder: Path, sysroot: Path, debian: Path,
+                 used: Iterable[str | Path]) -> None:
         self.folder, self.sysroot, self.debian = folder, sysroot, debian
+        self.used = [Path(os.path.realpath(path)) for path in used]
         # Pairs of a source and its mount point
         self.mounts: list[Path] = []
         self.sources: dict[Path, Path] = {}
@@ -75,7 +78,8 @@ class View:
 
     def _take_users(self, path: Path) -> None:
         here = under(self.folder, path)
-        if path.parent in DATA and not os.path.islink(path):
+        if (path.parent in DATA and not os.path.islink(path)
+                and not any(used.is_relative_to(path) for used in self.used)):
             # A link is quicker to make than a mount, but the kernel would name a binary by its end.
             here.symlink_to(under(JOB / "host", path))
         elif (real := Path(os.path.realpath(path))) != path:

@@ -97,6 +97,12 @@ def test_equal_loops_get_their_equal_shares(folder, options, each):
     assert [counts["first_loop"], counts["second_loop"]] == pytest.approx([each] * 2, abs=2)
 
 
+def test_a_loop_is_mispredicted_only_at_its_ends(folder):
+    done = run(folder, "--perf-args=-e branch-misses:u -c 1", "./subject", "loops")
+    assert done.returncode == 0, done.stderr
+    assert 0 < samples(folder)["first_loop"] < 50
+
+
 def test_kernel_branches(folder):
     done = run(folder, "--perf-args=-e cycles -j any,u,k -c 5003", "./subject", "calls")
     assert done.returncode == 0, done.stderr
@@ -174,6 +180,14 @@ def test_the_cause_is_named(folder, arguments, error):
     assert done.returncode == 125 and error in done.stderr, done.stderr
 
 
+def test_a_program_under_usr_share_has_its_own_path(folder):
+    script = 'mount --bind . /usr/share/doc && exec "$@"'
+    done = run(folder, "/usr/share/doc/subject", "loops",
+               command=[*OWN_MOUNTS, script, "sh", *PROFILE])
+    assert done.returncode == 0, done.stderr
+    assert " /usr/share/doc/subject\n" in perf(folder, "buildid-list")
+
+
 def test_a_full_disk_keeps_the_earlier_profile(folder):
     script = """mkdir disk; mount -t tmpfs -o size=1M none disk; echo earlier >disk/perf.data
                 "$@"; status=$?; cat disk/*; exit $status"""
@@ -206,6 +220,8 @@ def resting(folder, *arguments):
     ("default", signal.SIGINT, -signal.SIGINT),
     ("default", signal.SIGHUP, -signal.SIGHUP),
     ("default", signal.SIGTERM, -signal.SIGTERM),
+    ("default", signal.SIGQUIT, -signal.SIGQUIT),
+    ("default", signal.SIGUSR1, -signal.SIGUSR1),
     ("catch", signal.SIGINT, 42),
     ("ignore", signal.SIGINT, -signal.SIGKILL),
 ])
