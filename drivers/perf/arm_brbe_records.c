@@ -216,7 +216,7 @@ static inline u64 brbe_cycles(u64 info)
 		return BRBE_CYCLES_UNKNOWN;
 
 	/* From 9 up, as for the overflow marker, perf's field saturates. */
-	exponent = min(SYS_FIELD_GET(BRBINFx_EL1, CC_EXP, info), 9);
+	exponent = min(u64_get_bits(info, BRBINFx_EL1_CC_EXP), 9);
 	return (256 + SYS_FIELD_GET(BRBINFx_EL1, CC_MANT, info)) << (exponent - 1);
 }
 
@@ -280,7 +280,7 @@ static u64 brbe_kinds[(BRBE_KIND >> BRBINFx_EL1_MPRED_SHIFT) + 1] __ro_after_ini
 static int __init brbe_init_kinds(void)
 {
 	for (unsigned int i = 0; i < ARRAY_SIZE(brbe_kinds); i++) {
-		u64 info = FIELD_PREP(BRBE_KIND, i);
+		u64 info = u64_encode_bits(i, BRBE_KIND);
 		const struct brbe_type *type = brbe_type(info);
 		bool has_prediction = type->class != BRBE_EXCEPTION;
 		u32 level = brbe_target_level(info);
@@ -304,7 +304,7 @@ core_initcall(brbe_init_kinds);
 
 static u64 brbe_kind(u64 info)
 {
-	return brbe_kinds[FIELD_GET(BRBE_KIND, info)];
+	return brbe_kinds[u64_get_bits(info, BRBE_KIND)];
 }
 
 static bool brbe_is_wanted_branch(u64 info, u32 filter)
