@@ -33,6 +33,8 @@ DEFAULTS = {
     "--realtime=1": ("-r", "--realtime"),
     # It takes longer to find the binaries that have samples than to read them all.
     "--buildid-all": ("-B", "--no-buildid", "--buildid-mmap"),
+    # Mainline's default would leave the libraries out of that list.
+    "--no-buildid-mmap": ("-B", "--no-buildid", "--buildid-mmap"),
 }
 ARCHITECTURES = {3: "x86", 40: "ARM", 62: "x86-64"}
 AARCH64 = 183

@@ -248,10 +248,10 @@ static void start_period(int fd, const struct perf_event_attr *attr, int phase)
 {
 	uint64_t period = attr->sample_period, turns = 1 + period * phase / PHASES / 2;
 
-	/* It would not count the loop. */
-	if (attr->exclude_user)
-		period = period / 2 + turns;
 	must(ioctl(fd, PERF_EVENT_IOC_PERIOD, &period));
+	/* It would not count the loop. */
+	for (int i = 0; attr->exclude_user && i < phase; i++)
+		getppid();
 	asm volatile("1: subs %0, %0, #1; b.ne 1b" : "+r"(turns) : : "cc");
 }
 

@@ -129,7 +129,9 @@ def test_annotate_marks_branches(perf, program):
 def test_annotate_finds_no_blocks_among_filtered_branches(perf):
     text = perf("annotate --stdio main", "cond")
     assert "b.ne" in text and "(p:" not in text
-    assert float(find(r"Average IPC: ([\d.]+)", perf("annotate --stdio2 main", "cond"))) == 0
+    some_ipc = r"(Average IPC: (?!0\.00))"
+    find(some_ipc, perf("annotate --stdio2 main"))
+    assert not re.search(some_ipc, perf("annotate --stdio2 main", "cond"))
 
 
 def test_annotate_credits_each_branch(perf):
