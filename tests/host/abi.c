@@ -146,9 +146,9 @@ static void ask_as_nobody(const char *paranoid)
 
 /* Each kind of branch twice, and then each kind of exception. A signal resumes at x9. */
 void lap(bool exceptions);
-extern const char lap_back[], lap_end[];
+extern const char lap_trap[], lap_end[];
 asm(".pushsection .text\n"
-"	.globl	lap, lap_back, lap_end\n"
+"	.globl	lap, lap_trap, lap_end\n"
 "lap:	mov	x10, x30\n"
 "	.rept 2\n"
 "	b	1f; nop\n"
@@ -161,8 +161,8 @@ asm(".pushsection .text\n"
 "	.endr\n"
 "	tbz	w0, #0, 2f\n"
 "	mov	x8, #172; svc #0\n"			/* getpid */
-"lap_back: nop; nop\n"				/* room for a sample */
-"	mrs	x0, midr_el1\n"
+"	nop; nop\n"				/* room for a sample */
+"lap_trap: mrs	x0, midr_el1\n"
 "	adr	x9, 1f; mov x0, #0; ldr x0, [x0]\n"
 "1:	adr	x9, 1f; brk #0\n"
 "1:	adr	x9, 1f; add x0, x9, #2; br x0\n"
@@ -214,7 +214,7 @@ static void note_entry(struct perf_branch_entry e, const struct perf_branch_entr
 		cycles = e.cycles;
 
 	/* Interrupts come anywhere or not at all, and the kernel has few indirect jumps. */
-	if ((e.type == PERF_BR_IRQ && e.from && e.from != (uint64_t)lap_back) ||
+	if ((e.type == PERF_BR_IRQ && e.from && e.from != (uint64_t)lap_trap) ||
 	    (e.type == PERF_BR_ERET && is_kernel(e.to)) ||
 	    (e.type == PERF_BR_IND && is_kernel(e.from)))
 		return;

@@ -90,5 +90,4 @@ def test_same_answers(machine, mode):
     assert not unknown, "\n".join(unknown)
     for reason, count in Counter(differences.values()).items():
         print(f"{count} differ, for {reason}")
-    # That one shows only if no sample falls on the emulated instruction itself.
-    assert {*differences.values(), MOVED} == KNOWN - {HV_ALONE * (mode != "vhe")}, "one is gone"
+    assert {*differences.values()} == KNOWN - {HV_ALONE * (mode != "vhe")}, "one is gone"
