@@ -87,7 +87,8 @@ def test_total_cycles():
 
 
 def test_branch_history():
-    text = cooked().read("history.txt").replace(" (inlined)", "")
+    # Mainline's perf names the inlined function.
+    text = cooked().read("history.txt").replace(" (inlined)", "").replace("SimpleSort", "Sort")
     for line in (r"mainGtU blocksort.c:\d+ \(CALL", r"mainSort blocksort.c:\d+ \(RET",
                  r"mainSort blocksort.c:\d+ \(cycles:[1-9]", r"\(COND_BWD.* predicted:[1-9]"):
         find(f"({line})", text)

@@ -129,7 +129,7 @@ def test_annotate_marks_branches(perf, program):
 def test_annotate_finds_no_blocks_among_filtered_branches(perf):
     text = perf("annotate --stdio main", "cond")
     assert "b.ne" in text and "(p:" not in text
-    some_ipc = r"(Average IPC: (?!0\.00))"
+    some_ipc = r"( (?!0\.00)\d\.\d\d +adr )"
     find(some_ipc, perf("annotate --stdio2 main"))
     assert not re.search(some_ipc, perf("annotate --stdio2 main", "cond"))
 
