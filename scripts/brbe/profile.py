@@ -23,6 +23,7 @@ from .vm import ROOTFS, Machine, export
 PARTS = BUILD / "profile"
 KERNEL = PARTS / "Image"
 HOST_PERF = BUILD / "bin/perf"
+BUILD_ID_OPTIONS = "-B", "--no-buildid", "--buildid-mmap"
 # Each default, and the options of perf record that displace it.
 DEFAULTS = {
     "--event=cycles:u": ("-e", "--event"),
@@ -32,9 +33,9 @@ DEFAULTS = {
     "--mmap-pages=4M": ("-m", "--mmap-pages"),
     "--realtime=1": ("-r", "--realtime"),
     # It takes longer to find the binaries that have samples than to read them all.
-    "--buildid-all": ("-B", "--no-buildid", "--buildid-mmap"),
+    "--buildid-all": BUILD_ID_OPTIONS,
     # Mainline's default would leave the libraries out of that list.
-    "--no-buildid-mmap": ("-B", "--no-buildid", "--buildid-mmap"),
+    "--no-buildid-mmap": BUILD_ID_OPTIONS,
 }
 ARCHITECTURES = {3: "x86", 40: "ARM", 62: "x86-64"}
 AARCH64 = 183
