@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 import pytest
+from brbe.bases import BASE, MAINLINE
 from brbe.steps import capture
 from recipes import Cooked, block, cook, find
 
@@ -87,8 +88,10 @@ def test_total_cycles():
 
 
 def test_branch_history():
-    # Mainline's perf names the inlined function.
-    text = cooked().read("history.txt").replace(" (inlined)", "").replace("SimpleSort", "Sort")
+    text = cooked().read("history.txt")
+    if BASE == MAINLINE:
+        # Its perf names the inlined function.
+        text = text.replace(" (inlined)", "").replace("SimpleSort", "Sort")
     for line in (r"mainGtU blocksort.c:\d+ \(CALL", r"mainSort blocksort.c:\d+ \(RET",
                  r"mainSort blocksort.c:\d+ \(cycles:[1-9]", r"\(COND_BWD.* predicted:[1-9]"):
         find(f"({line})", text)

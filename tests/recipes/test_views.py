@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from brbe.bases import BASE, MAINLINE
 from brbe.paths import BUILD
 from brbe.steps import capture
 from recipes import find
@@ -131,7 +132,11 @@ def test_annotate_finds_no_blocks_among_filtered_branches(perf):
     assert "b.ne" in text and "(p:" not in text
     some_ipc = r"( (?!0\.00)\d\.\d\d +adr )"
     find(some_ipc, perf("annotate --stdio2 main"))
-    assert not re.search(some_ipc, perf("annotate --stdio2 main", "cond"))
+    filtered = perf("annotate --stdio2 main", "cond")
+    assert not re.search(some_ipc, filtered)
+    # Mainline's perf prints no average here.
+    if BASE != MAINLINE:
+        assert float(find(r"Average IPC: ([\d.]+)", filtered)) == 0
 
 
 def test_annotate_credits_each_branch(perf):
