@@ -20,7 +20,8 @@ from .paths import BUILD, REPO
 from .steps import Failure, tail
 
 ROOTFS = BUILD / "rootfs"
-MODES = {"vhe": "", "nvhe": "kvm-arm.mode=nvhe", "protected": "kvm-arm.mode=protected", "el1": ""}
+MODES = {"vhe": "", "nvhe": "kvm-arm.mode=nvhe", "hvhe": "arm64_sw.hvhe=1",
+         "protected": "kvm-arm.mode=protected", "el1": ""}
 KERNEL_COMPLAINT = re.compile(
     r"^(?:\[[^\]\n]*\] ?)*(?:WARNING:|BUG:|kernel BUG|Internal error:|Unable to handle kernel"
     r"|Kernel panic|UBSAN:|INFO: task .* blocked|rcu: INFO:|watchdog: BUG:|kmemleak: \d+ new)",

@@ -37,6 +37,7 @@ def test_the_clock_jumps_only_when_asked():
 
 @pytest.mark.parametrize("mode, line", [
     ("vhe", ": VHE mode initialized"), ("nvhe", "Hyp nVHE mode initialized"),
+    ("hvhe", "Hyp hVHE mode initialized"),
     ("protected", "Protected hVHE mode initialized"), ("el1", "started at EL1")])
 def test_modes(mode, line, home):
     done = vm("--mode", mode, "--smp", "2", "--log", home / "log", "--", "nproc")
