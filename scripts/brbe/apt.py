@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Debian's other suites and architectures, through an apt that leaves the system alone."""
 import platform
+import re
 from pathlib import Path
 
-from .steps import Failure, capture, step
+from .steps import Failure, capture, say, step
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 # This machine's ways to reach a mirror are under Acquire and Dir. The rest is its policy and hooks.
@@ -72,6 +73,22 @@ class Apt:
 
     def names(self, prefix: str) -> list[str]:
         return capture(["apt-cache", *self.options, "pkgnames", prefix]).split()
+
+    def releases(self, package: str) -> dict[str, str]:
+        """Debian's latest version of each upstream release, the newest release first."""
+        versions = re.findall(r"\| +((?:\d+:)?([\d.]+)\S*) \|",
+                              capture(["apt-cache", *self.options, "madison", package]))
+        versions.sort(key=lambda found: [[*map(int, re.findall(r"\d+", text))]
+                                         for text in reversed(found)])
+        return dict(reversed({release: version for version, release in versions}.items()))
+
+    def choose(self, package: str, tested: str) -> str:
+        """apt's name for the tested release while Debian has it, and otherwise for the newest."""
+        releases = self.releases(package)
+        if tested in releases:
+            return f"{package}={releases[tested]}"
+        say(f"[fetch] Debian no longer has {package} {tested}; taking the newest")
+        return package
 
     def unpack(self, package: str, into: Path) -> Path:
         """Unpack one binary package without its dependencies."""

@@ -9,6 +9,7 @@ _TABLE = dict(re.findall(r"(?m)^(\w+) := (.+)",
                          (Path(__file__).resolve().parents[2] / "configs/bases.mk").read_text()))
 # The release of each base that the series was last tested on.
 TESTED = {_TABLE[name].rpartition(".")[0]: _TABLE[name] for name in ("LTS", "MAINLINE")}
+TESTED_QEMU = _TABLE["QEMU_RELEASE"]
 LTS, MAINLINE = BASES = tuple(TESTED)
 OLDEST_SUBLEVEL = {LTS: int(_TABLE["OLDEST_SUBLEVEL"]), MAINLINE: 0}
 

@@ -59,6 +59,8 @@ def write(series: Series, base: Path, out: Path) -> list[Path]:
             cover.unlink(missing_ok=True)
         for name, (numbers, text) in parts(series).items():
             _format(series, tree, numbers, mails / "parts" / name, text)
+        for path in mails.rglob("*-Skipped.patch"):
+            path.unlink()
         names = sorted(path.name for path in mails.glob("*.patch"))
         (mails / "series").write_text("".join(f"{name}\n" for name in names))
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from .bases import BASE, LTS, TESTED, paths_on
 from .cache import scratch
 from .git import commit_base, git, identity
 from .patch import File, Patch
-from .steps import Failure
+from .steps import Failure, say
 
 Versions = dict[str, dict[str, File]]
 ADVICE = """
@@ -64,6 +64,7 @@ class Series:
                     file.write(tree / path)
             commit_base(tree)
             removed: set[str] = set()
+            skipped = []
             for name, patch in self.patches.items():
                 removed.update(patch.removed_files)
                 try:
@@ -72,8 +73,15 @@ class Series:
                             raise Failure(f"{path} is there already")
                     _commit(patch, own.get(name, {}), tree)
                 except Failure as error:
+                    if _has(patch, tree):
+                        skipped.append(patch.subject)
+                        git(tree, "commit", "--allow-empty", "--message=Skipped",
+                            **identity(patch.author, patch.date))
+                        continue
                     advice = ADVICE.format(TESTED[self.base]) if self.base else ""
                     raise Failure(f"{name} does not apply to {base}: {error}{advice}") from None
+            for subject in skipped:
+                say(f'[series] skipped "{subject}": the tree has it already')
             yield tree
 
     def files(self, base: Path) -> dict[str, File | None]:
@@ -81,6 +89,14 @@ class Series:
         with self.applied(base, own={}) as tree:
             return {**{path: File.at(tree / path) for path in sorted(self.changed_files)},
                     **self.new_files}
+
+
+def _has(patch: Patch, tree: Path) -> bool:
+    try:
+        git(tree, "apply", "--reverse", "--check", stdin=patch.hunks)
+    except Failure:
+        return False
+    return not (patch.own_files or patch.removed_files)
 
 
 def _commit(patch: Patch, own: dict[str, File], tree: Path) -> None:

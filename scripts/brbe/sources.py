@@ -2,40 +2,30 @@
 """Upstream's source trees and tools, fetched once. Nothing may write to them."""
 from pathlib import Path
 
-from . import usertree
-from .apt import Apt, own_suite
-from .bases import BASE, MAINLINE, TESTED
+from .apt import Apt
+from .bases import BASE, MAINLINE, TESTED, TESTED_QEMU
 from .cache import digest, once
 from .steps import JOBS, Failure, step
 
 
-def suites(base: str = BASE, release: str = "") -> tuple[str, ...]:
-    """Where Debian has that base: LTS in a release, by default this machine's."""
-    if base == MAINLINE:
-        return ("trixie-backports",)
-    release = release or own_suite()
-    return release, f"{release}-security"
+def suites(base: str = BASE) -> tuple[str, ...]:
+    """Where Debian has that base. Source suits a machine of any release."""
+    return ("trixie-backports",) if base == MAINLINE else ("trixie", "trixie-security")
 
 
-def _unpack_linux(base: str, work: Path, *suites: str) -> Path:
-    apt, package = Apt(work, *suites), f"linux-source-{base}"
-    if package not in (offered := sorted(apt.names("linux-source-"))):
-        raise Failure(f"Debian's {suites[0]} no longer has {package}; it has "
-                      f"{', '.join(offered) or 'no other'}. Fetch linux-{TESTED[base]}.tar.xz "
-                      "from kernel.org, and name it or its tree with SOURCE=path")
-    root = apt.unpack(package, work / "package")
-    step("fetch", f"unpacking {package}",
-         ["tar", "--no-same-owner", "-xf", root / f"usr/src/{package}.tar.xz"], cwd=work)
-    return work / package
-
-
-def linux(base: str = BASE, release: str = "") -> Path:
-    name = "mainline" if base == MAINLINE else release or own_suite()
-    tree = once(f"sources/linux-{name}",
-                lambda work: _unpack_linux(base, work, *suites(base, release)))
-    if (found := usertree.version(tree)[0]) != base:
-        raise Failure(f"{tree} is Linux {found}, not {base}; remove it to have {base} fetched")
-    return tree
+def linux(base: str = BASE) -> Path:
+    """The tested release, or what stood in for it once Debian had dropped it."""
+    def make(work: Path) -> Path:
+        apt, package = Apt(work, *suites(base)), f"linux-source-{base}"
+        if package not in (offered := sorted(apt.names("linux-source-"))):
+            raise Failure(f"Debian's {suites(base)[0]} no longer has {package}; it has "
+                          f"{', '.join(offered) or 'no other'}. Fetch linux-{TESTED[base]}.tar.xz "
+                          "from kernel.org, and name it or its tree with SOURCE=path")
+        root = apt.unpack(apt.choose(package, TESTED[base]), work / "package")
+        step("fetch", f"unpacking {package}",
+             ["tar", "--no-same-owner", "-xf", root / f"usr/src/{package}.tar.xz"], cwd=work)
+        return work / package
+    return once(f"sources/linux-{TESTED[base]}", make)
 
 
 def tarball(path: Path) -> Path:
@@ -52,10 +42,11 @@ def tarball(path: Path) -> Path:
 
 def qemu() -> Path:
     def make(work: Path) -> Path:
-        dsc = Apt(work, "trixie", sources=True).download_source("qemu")
+        apt = Apt(work, "trixie", "trixie-security", sources=True)
+        dsc = apt.download_source(apt.choose("qemu", TESTED_QEMU))
         step("fetch", "unpacking QEMU", ["dpkg-source", "--no-copy", "-x", dsc, "qemu"], cwd=work)
         return work / "qemu"
-    return once("sources/qemu", make)
+    return once(f"sources/qemu-{TESTED_QEMU}", make)
 
 
 def meson() -> Path:

@@ -34,7 +34,7 @@ def kselftests(machine):
 def debian_source_package():
     """Follows the tarball's own instructions."""
     with scratch() as work:
-        dsc = Apt(work, *sources.suites(release="trixie"), sources=True).download_source("linux")
+        dsc = Apt(work, *sources.suites(), sources=True).download_source("linux")
         step("matrix", "unpacking Debian's source package",
              ["dpkg-source", "--no-copy", "-x", dsc, "linux"], cwd=work)
         capture(["tar", "-xf", package.dist()], work)
@@ -71,7 +71,7 @@ def deb_from_users_tree(machine):
     with scratch() as work:
         config = work / "my config"
         config.write_text(kconfig.text({**kconfig.read(BUILD / "config"), **own}))
-        got = expect_package_samples(machine, f"KERNEL={sources.linux(release='trixie')}",
+        got = expect_package_samples(machine, f"KERNEL={sources.linux()}",
                                      f"CONFIG={config}")
     if {name: got[name] for name in own} != {**own, "CONFIG_ARM64_BRBE": "y"}:
         raise Failure("the package does not have the user's configuration with BRBE")
