@@ -11,9 +11,9 @@ from brbe.vm import Machine
 
 def main() -> None:
     kept = BUILD / "demo-kvm.data"
-    say("[demo-kvm] booting Linux on an emulated CPU with BRBE")
+    say(f"[demo-kvm] booting Linux on an emulated CPU with BRBE, and {nested.BRBE_ON}")
     with nested.share() as folder:
-        nested.run(Machine(), folder, migration.SCRIPT, echo=True)
+        nested.run(Machine(append=nested.BRBE_ON), folder, migration.SCRIPT, echo=True)
         shutil.copy(folder / "saved.data", kept)
         print(migration.check(folder))
     say(f"[demo-kvm] This comes from an emulator. The guest's perf.data is {kept}.")

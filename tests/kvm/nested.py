@@ -14,6 +14,8 @@ from brbe.vm import KERNEL_COMPLAINT, Machine, Result
 
 HERE = Path(__file__).parent
 ROOT = BUILD / "rootfs"
+# Debian's QEMU does not know how to ask for BRBE.
+BRBE_ON = "kvm-arm.brbe=on"
 LIBRARIES = "usr/lib/aarch64-linux-gnu"
 
 

@@ -2,6 +2,7 @@
 """Tests Linux as a guest of Debian's QEMU."""
 import re
 import shutil
+from dataclasses import replace
 from functools import cache
 
 import migration
@@ -12,6 +13,7 @@ import ring
 import tap
 from brbe.paths import BUILD
 from brbe.steps import capture
+from nested import BRBE_ON
 from test_selftests import NO_HISTORY, STAYING_UP, failures
 
 pytestmark = pytest.mark.early
@@ -40,14 +42,15 @@ SOME_SELFTESTS = ("brbe_open", "brbe_filters any_user any_both_levels",
 
 
 def hosts(boot):
+    slow = [pytest.mark.slow]
     return [pytest.param(mode, marks=[pytest.mark.xdist_group(f"guest-{boot}-{mode}"), *marks])
-            for mode, marks in (("vhe", []), ("nvhe", [pytest.mark.slow]))]
+            for mode, marks in (("vhe", []), ("nvhe", slow), ("hvhe", slow))]
 
 
 @pytest.fixture(scope="module", params=hosts("perf"))
 def folder(machine, request):
     with nested.share() as folder:
-        nested.run(machine(mode=request.param), folder, PERF_SCRIPT)
+        nested.run(machine(mode=request.param, append=BRBE_ON), folder, PERF_SCRIPT)
         yield folder
 
 
@@ -109,7 +112,7 @@ def test_guest_profile_beside_a_recording_host(folder):
 @pytest.mark.parametrize("mode", hosts("save"))
 def test_stacks_are_exact_across_save_and_restore(machine, mode):
     with nested.share() as folder:
-        nested.run(machine(mode=mode), folder, migration.SCRIPT)
+        nested.run(machine(mode=mode, append=BRBE_ON), folder, migration.SCRIPT)
         print(f"{migration.check(folder)} (emulated)")
 
 
@@ -120,7 +123,7 @@ def run_selftests(host, programs):
         for number, program in enumerate(programs))
     with nested.share() as folder:
         shutil.copytree(BUILD / "selftests/arm64", folder / "arm64")
-        nested.run(host, folder, script)
+        nested.run(replace(host, append=BRBE_ON), folder, script)
         return {program: (folder / f"{number}.log").read_text()
                 for number, program in enumerate(programs)}
 

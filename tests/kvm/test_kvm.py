@@ -65,7 +65,7 @@ FAILED_CHECK = (NO_GUEST_BRBE[0], Program("brbe_hidden -t registers_follow_the_o
 NEITHER = (*NO_GUEST_BRBE, Program(HIDDEN, (NO_STACKS,)),
            Program("brbe_profile", (NO_STACKS,)))
 NO_FGT = (*NO_GUEST_BRBE, Program("brbe_profile", (NO_STACKS,)),
-          Program(HIDDEN, ("Nothing can be trapped without FEAT_FGT",) * 5))
+          Program(HIDDEN, ("Nothing can be trapped without FEAT_FGT",) * 6))
 
 QUICK = {
     "vhe-64": ({}, OFFERED + TREE),

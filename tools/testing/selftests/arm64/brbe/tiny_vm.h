@@ -20,6 +20,9 @@
 #define VM_PMU_IRQ	23
 #define VM_IPA_BITS	40
 
+#define VM_DFR0		ARM64_SYS_REG(3, 0, 0, 5, 0)
+#define VM_BRBE_SHIFT	52
+
 #define VM_CORE_REG(name)	(KVM_REG_ARM64 | KVM_REG_SIZE_U64 | KVM_REG_ARM_CORE | \
 				 KVM_REG_ARM_CORE_REG(name))
 
@@ -107,8 +110,23 @@ static inline void vm_open(struct vm *vm)
 	vm_set_attr(vm->vcpu, KVM_ARM_VCPU_PMU_V3_CTRL, KVM_ARM_VCPU_PMU_V3_INIT, 0);
 }
 
-/* Its memory starts with a copy of @code. */
-static inline void vm_create(struct vm *vm, const void *code, size_t size)
+/* Asks for the newest version of BRBE that KVM offers, if any. */
+static inline void vm_ask_for_brbe(struct vm *vm)
+{
+	uint64_t dfr0;
+
+	vm_access_reg(vm, KVM_GET_ONE_REG, VM_DFR0, &dfr0);
+	for (uint64_t version = 2; version; version--) {
+		uint64_t value = (dfr0 & ~(0xfULL << VM_BRBE_SHIFT)) | version << VM_BRBE_SHIFT;
+		struct kvm_one_reg reg = { VM_DFR0, (uintptr_t)&value };
+
+		if (!ioctl(vm->vcpu, KVM_SET_ONE_REG, &reg))
+			return;
+	}
+}
+
+/* As a VMM that knows nothing of BRBE. Its memory starts with a copy of @code. */
+static inline void vm_create_plain(struct vm *vm, const void *code, size_t size)
 {
 	vm->ram = (void *)vm_must(mmap(NULL, vm->size, PROT_READ | PROT_WRITE,
 				       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -116,6 +134,12 @@ static inline void vm_create(struct vm *vm, const void *code, size_t size)
 	memcpy(vm->ram, code, size);
 	vm_open(vm);
 	vm_set_reg(vm, VM_CORE_REG(regs.pc), vm->base);
+}
+
+static inline void vm_create(struct vm *vm, const void *code, size_t size)
+{
+	vm_create_plain(vm, code, size);
+	vm_ask_for_brbe(vm);
 }
 
 /* Runs the guest until it reads or writes @port, which is not memory. */

@@ -162,6 +162,17 @@ TEST_F(undefined, as_offered)
 	run_quietly(self->vcpu, brbe_get_id_field(self->vcpu) ? guest_present : guest_hidden);
 }
 
+/* To restore the registers is not to ask for them. */
+TEST_F(undefined, without_asking)
+{
+	struct kvm_vcpu *vcpu = brbe_vm_create_plain(NULL);
+
+	if (brbe_get_id_field(self->vcpu))
+		vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_BRBCR_EL1), BRBCR_RECORDING);
+
+	run_quietly(vcpu, brbe_get_id_field(vcpu) ? guest_present : guest_hidden);
+}
+
 TEST_F(undefined, without_pmu)
 {
 	run_quietly(create_without_pmu(), guest_hidden);
@@ -189,6 +200,7 @@ TEST_F(undefined, id_field_cleared_after_failed_run)
 
 	vm_init_descriptor_tables(vm);
 	vcpu_init_descriptor_tables(vcpu);
+	brbe_ask(vcpu);
 	ASSERT_EQ(__vcpu_run(vcpu), -1);
 
 	brbe_set_id_field(vcpu, 0);

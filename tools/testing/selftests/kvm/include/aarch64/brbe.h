@@ -68,6 +68,7 @@ u64 guest_brbe_access(const struct brbe_access *access, u64 x0);
 struct kvm_vcpu_init brbe_init_with_pmu(struct kvm_vm *vm);
 void brbe_set_up_devices(struct kvm_vcpu **vcpus, unsigned int nr);
 struct kvm_vcpu *brbe_vm_create(void *guest_code);
+struct kvm_vcpu *brbe_vm_create_plain(void *guest_code);
 void brbe_vm_create_with_vcpus(unsigned int nr, void *guest_code, struct kvm_vcpu **vcpus);
 struct kvm_vcpu *brbe_vm_recreate(struct kvm_vm *vm);
 void brbe_vcpu_reset(struct kvm_vcpu *vcpu);
@@ -75,7 +76,9 @@ void brbe_run_to(struct kvm_vcpu *vcpu, u64 ucall);
 
 u64 brbe_get_reg(struct kvm_vcpu *vcpu, u64 id);
 u64 brbe_get_id_field(struct kvm_vcpu *vcpu);
+int __brbe_set_id_field(struct kvm_vcpu *vcpu, u64 version);
 void brbe_set_id_field(struct kvm_vcpu *vcpu, u64 version);
+void brbe_ask(struct kvm_vcpu *vcpu);
 void brbe_require_offered(void);
 
 u64 brbe_reg_id(unsigned int n);

@@ -39,7 +39,7 @@ void brbe_set_up_devices(struct kvm_vcpu **vcpus, unsigned int nr)
 	close(gic_fd);
 }
 
-void brbe_vm_create_with_vcpus(unsigned int nr, void *guest_code, struct kvm_vcpu **vcpus)
+static void create_with_pmu(unsigned int nr, void *guest_code, struct kvm_vcpu **vcpus)
 {
 	struct kvm_vcpu_init init;
 	struct kvm_vm *vm;
@@ -60,7 +60,13 @@ void brbe_vm_create_with_vcpus(unsigned int nr, void *guest_code, struct kvm_vcp
 	brbe_set_up_devices(vcpus, nr);
 }
 
-/* A VM with a PMU, which is all that a VMM need ask for. */
+void brbe_vm_create_with_vcpus(unsigned int nr, void *guest_code, struct kvm_vcpu **vcpus)
+{
+	create_with_pmu(nr, guest_code, vcpus);
+	brbe_ask(vcpus[0]);
+}
+
+/* A VM with a PMU, and with BRBE if KVM offers it */
 struct kvm_vcpu *brbe_vm_create(void *guest_code)
 {
 	struct kvm_vcpu *vcpu;
@@ -69,7 +75,16 @@ struct kvm_vcpu *brbe_vm_create(void *guest_code)
 	return vcpu;
 }
 
-/* Destroy a VM, and make a new one that has only its memory. */
+/* A VM with a PMU, as a VMM makes it that knows nothing of BRBE */
+struct kvm_vcpu *brbe_vm_create_plain(void *guest_code)
+{
+	struct kvm_vcpu *vcpu;
+
+	create_with_pmu(1, guest_code, &vcpu);
+	return vcpu;
+}
+
+/* Destroy a VM, and make a plain one that has only its memory. */
 struct kvm_vcpu *brbe_vm_recreate(struct kvm_vm *vm)
 {
 	struct kvm_vcpu_init init = brbe_init_with_pmu(vm);
@@ -123,13 +138,29 @@ u64 brbe_get_id_field(struct kvm_vcpu *vcpu)
 	return SYS_FIELD_GET(ID_AA64DFR0_EL1, BRBE, dfr0);
 }
 
-void brbe_set_id_field(struct kvm_vcpu *vcpu, u64 version)
+int __brbe_set_id_field(struct kvm_vcpu *vcpu, u64 version)
 {
 	u64 dfr0 = brbe_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1));
 
 	dfr0 &= ~ID_AA64DFR0_EL1_BRBE;
 	dfr0 |= SYS_FIELD_PREP(ID_AA64DFR0_EL1, BRBE, version);
-	vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1), dfr0);
+	return __vcpu_set_reg(vcpu, KVM_ARM64_SYS_REG(SYS_ID_AA64DFR0_EL1), dfr0);
+}
+
+void brbe_set_id_field(struct kvm_vcpu *vcpu, u64 version)
+{
+	int ret = __brbe_set_id_field(vcpu, version);
+
+	TEST_ASSERT(!ret, KVM_IOCTL_ERROR(KVM_SET_ONE_REG, ret));
+}
+
+/* Ask for the newest version that KVM offers, if any. */
+void brbe_ask(struct kvm_vcpu *vcpu)
+{
+	u64 version = ID_AA64DFR0_EL1_BRBE_BRBE_V1P1;
+
+	for (; version && __brbe_set_id_field(vcpu, version); version--)
+		TEST_ASSERT_EQ(errno, EINVAL);
 }
 
 void brbe_require_offered(void)
