@@ -16,6 +16,9 @@ LATE = "brbe-irq-delay=40"
 SELF_EMPTY, DROP_INJECT = "brbe-self-empty=300", "brbe-drop-inject=on"
 UNKIND = f"{AWKWARD},{LATE},{SELF_EMPTY},{DROP_INJECT}"
 
+# Firmware that forbids the buffer
+UNDEF, HANGS = "brbe-firmware=undef", "brbe-firmware=hang"
+
 # CPUs that inject badly
 DROPS, TRIMS_2 = "brbe-inject-drop-impdef=on", "brbe-inject-trim=2"
 IGNORES, TRIMS_8 = "brbe-inject-ignore=on", "brbe-inject-trim=8"

@@ -132,6 +132,51 @@ TEST(core, sbrbe_traps)
 	EXPECT(attempt(2, READ(BRBCR_EL12)), TRAPPED(3));
 }
 
+static void check_fgt_first(const u32 *code, int fgt, u64 bit)
+{
+	trap_only(fgt, bit);
+	expect_undefined(0, code);
+	EXPECT(attempt(1, code), TRAPPED(2));
+	EXPECT(attempt(3, code), FINISHED);
+}
+
+static void check_forbidden(const u32 *code, int fgt, u64 bit)
+{
+	check_fgt_first(code, fgt, bit);
+	expect_undefined(2, code);
+	trap_only(fgt, 0);
+	expect_undefined(1, code);
+}
+
+static void check_nested_trap_first(void)
+{
+	set_bits("hcr_el2", HCR_NV);
+	EXPECT(attempt(1, READ(BRBCR_EL2)), TRAPPED(2));
+	EXPECT(attempt(1, READ(BRBCR_EL12)), TRAPPED(2));
+}
+
+TEST(undef_firmware, answers_what_el2_does_not_trap)
+{
+	for_each_el1_access(check_forbidden);
+	check_nested_trap_first();
+
+	/* SBRBE comes before the redirection to memory. */
+	set_bits("hcr_el2", HCR_NV1 | HCR_NV2);
+	expect_undefined(1, READ(BRBCR_EL1));
+
+	set_bits("hcr_el2", HCR_E2H);
+	expect_undefined(2, WRITE(BRBCR_EL2));
+	expect_undefined(2, WRITE(BRBCR_EL12));
+}
+
+TEST(hanging_firmware, other_exceptions_come_first)
+{
+	for_each_el1_access(check_fgt_first);
+	expect_undefined(2, WRITE(BRBIDR0));
+	expect_undefined(2, READ(BRBCR_EL12));
+	check_nested_trap_first();
+}
+
 /* Which BRBCR, 1 or 2, a read and a write at @el both reach; or 0 */
 static int reached(int el, const u32 *read, const u32 *write)
 {

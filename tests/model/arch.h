@@ -124,6 +124,7 @@ enum {
 #define CPU_ON		0xc4000003
 #define AFFINITY_INFO	0xc4000004
 #define SYSTEM_SUSPEND	0xc400000e
+#define AFFINITY_ON	0
 #define AFFINITY_OFF	1
 #define NOT_SUPPORTED	-1
 

@@ -147,6 +147,24 @@ TEST(core, sbrbe_prohibits_recording)
 	}
 }
 
+static void expect_no_recording(void)
+{
+	msr(BRBCR_EL1, E0BRE | EXBRE);
+	msr(BRBCR_EL2, E0BRE | EXBRE);
+	for (int el = 0; el <= 2; el++)
+		EXPECT(recorded_at(el), false);
+}
+
+TEST(undef_firmware, prohibits_recording)
+{
+	expect_no_recording();
+}
+
+TEST(hanging_firmware, prohibits_recording)
+{
+	expect_no_recording();
+}
+
 TEST(core, pause_stops_recording_and_takes_no_timestamp)
 {
 	msr(BRBCR_EL1, EXBRE | EXCEPTION | TS_PHYSICAL);

@@ -176,6 +176,32 @@ TEST(lose_state, system_suspend)
 	expect_mark(false);
 }
 
+static void access_with_interrupt_due(void)
+{
+	write32(GICD_CTLR, 0x12);
+	write32(GICR_IGROUPR0 + GICR_STRIDE, -1);
+	write32(GICR_ISENABLER0 + GICR_STRIDE, BIT(TIMER_PPI));
+	msr("icc_pmr_el1", 0xff);
+	msr("icc_igrpen1_el1", 1);
+	msr("cntp_tval_el0", SLEEP_TICKS);
+	msr("cntp_ctl_el0", 1);
+	__atomic_store_n(&visits, 1, __ATOMIC_RELEASE);
+	mrs(BRBIDR0);
+	__atomic_store_n(&visits, 2, __ATOMIC_RELEASE);
+}
+
+TEST(hung, that_cpu_stays_on_and_never_returns)
+{
+	u64 start;
+
+	start_on(1, access_with_interrupt_due);
+	WAIT_UNTIL(visits);
+	start = mrs("cntpct_el0");
+	WAIT_UNTIL(mrs("cntpct_el0") - start > 2 * SLEEP_TICKS);
+	EXPECT(visits, 1);
+	EXPECT(psci(AFFINITY_INFO, 1, 0, 0), AFFINITY_ON);
+}
+
 static u64 size_seen;
 
 static void read_size(void)

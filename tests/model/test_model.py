@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs the bare-metal suites, each on the machine that it needs."""
+import os
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 from brbe.paths import BUILD
+from cpus import HANGS, UNDEF
 
 SOURCE = "".join(path.read_text() for path in sorted(Path(__file__).parent.glob("*.c")))
 EL3 = "secure=on,virtualization=on"
@@ -36,11 +38,12 @@ class Boot:
         assert names, f"the suite {self.suite} has no test"
         return names
 
-    def run(self, *more: str) -> "subprocess.CompletedProcess[str]":
+    def run(self, *more: str, timeout: int = TIMEOUT) -> "subprocess.CompletedProcess[str]":
         cpu = (f"max,pauth-impdef=on,brbe-counters=on,brbe-records={self.records},"
                f"brbe-version={self.version},{self.cpu}").rstrip(",")
         return subprocess.run(
-            ["timeout", "--signal=KILL", str(TIMEOUT), BUILD / "qemu-system-aarch64",
+            ["timeout", "--foreground", "--signal=KILL", str(timeout),
+             BUILD / "qemu-system-aarch64",
              "-nodefaults", "-display", "none",
              "-serial", "stdio", "-M", f"virt,gic-version=3,{self.machine}", "-cpu", cpu,
              "-smp", str(self.smp), *(["-icount", "shift=0,sleep=off"] if self.icount else []),
@@ -49,6 +52,7 @@ class Boot:
             stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
 
 
+HUNG = Boot("hung", HANGS, machine=EL2, as_kernel=True, smp=2)
 BOOTS = [
     Boot("core"),
     *(Boot("size", records=n, version=v) for n in (8, 16, 32, 64) for v in (1, 2)),
@@ -68,6 +72,9 @@ BOOTS = [
     Boot("trim", "brbe-inject-trim=8"),
     Boot("ignore", "brbe-inject-ignore=on"),
     Boot("strict_reads", "brbe-strict-reads=on"),
+    Boot("undef_firmware", UNDEF),
+    Boot("hanging_firmware", HANGS),
+    HUNG,
     Boot("boot", as_kernel=True, smp=2),
     Boot("boot", machine=EL2, as_kernel=True, smp=3),
     Boot("keep_state", machine=EL2, as_kernel=True),
@@ -117,7 +124,25 @@ def test_a_clean_run_prints_no_report():
     assert "brbe" not in Boot("size").run().stderr
 
 
+@pytest.mark.parametrize("icount", [True, False], ids=("icount", "threads"))
+def test_a_hang_is_printed_once(icount):
+    """A CPU that its interrupt woke would try again."""
+    done = replace(HUNG, icount=icount).run()
+    assert done.stdout.startswith("ok ")
+    assert re.fullmatch(r"brbe: the firmware hangs: BRBIDR0_EL1 \(CPU 1, EL2, at 0x\w+\)\n",
+                        done.stderr)
+
+
+@pytest.mark.parametrize("icount", [True, False], ids=("icount", "threads"))
+def test_a_hang_leaves_the_host_idle(icount):
+    before = sum(os.times()[2:4])
+    done = Boot("boot", HANGS, machine=EL2, as_kernel=True, icount=icount).run(timeout=3)
+    assert "the firmware hangs: BRB_IALL" in done.stderr and not done.stdout
+    assert 0 < sum(os.times()[2:4]) - before < 0.5
+
+
 @pytest.mark.parametrize("setting, message", [
+    ("brbe-firmware=on", "'brbe-firmware' does not accept value 'on'"),
     ("brbe-records=24", "brbe-records: 24 is not 0, 8, 16, 32 or 64"),
     ("brbe-version=3", "brbe-version: 3 is not 1 or 2"),
     ("brbe-records-per-cpu=64:4", "brbe-records-per-cpu: '4' is not"),

@@ -82,6 +82,14 @@ typedef enum BRBEEvent {
     BRBE_EVENTS
 } BRBEEvent;
 
+/* Firmware that leaves SBRBE at 0 differs in what it does with the trap. */
+typedef enum BRBEFirmware {
+    BRBE_FIRMWARE_ALLOW,
+    BRBE_FIRMWARE_UNDEF,
+    BRBE_FIRMWARE_HANG,
+    BRBE_FIRMWARES
+} BRBEFirmware;
+
 /* The CPU properties */
 typedef struct BRBEConfig {
     uint32_t records;
@@ -92,6 +100,7 @@ typedef struct BRBEConfig {
     uint32_t irq_delay;
     uint32_t self_empty;
     uint32_t inject_trim;
+    int firmware;       /* a BRBEFirmware */
     bool record_isb;
     bool lazy_sync;
     bool strict_reads;

@@ -30,6 +30,21 @@ static void add_number(Object *obj, const char *name, uint32_t *number)
     object_property_add_uint32_ptr(obj, name, number, OBJ_PROP_FLAG_READWRITE);
 }
 
+static void visit_firmware(Object *obj, Visitor *v, const char *name,
+                           void *firmware, Error **errp)
+{
+    const QEnumLookup kinds = {
+        .array = (const char *const[]) {
+            [BRBE_FIRMWARE_ALLOW] = "allow",
+            [BRBE_FIRMWARE_UNDEF] = "undef",
+            [BRBE_FIRMWARE_HANG] = "hang",
+        },
+        .size = BRBE_FIRMWARES,
+    };
+
+    visit_type_enum(v, name, firmware, &kinds, errp);
+}
+
 static void set_records_per_cpu(Object *obj, const char *list, Error **errp)
 {
     BRBEConfig *cfg = &ARM_CPU(obj)->brbe->cfg;
@@ -68,6 +83,8 @@ void arm_brbe_add_properties(ARMCPU *cpu)
     add_flag(obj, "brbe-lose-state", &cfg->lose_state);
     add_flag(obj, "brbe-counters", &cfg->counters);
     add_flag(obj, "brbe-fgt", &cfg->fgt);
+    object_property_add(obj, "brbe-firmware", "str", visit_firmware,
+                        visit_firmware, NULL, &cfg->firmware);
 }
 
 static bool legal_size(unsigned records)

@@ -8,6 +8,8 @@
 #include "cpu.h"
 #include "cpregs.h"
 #include "internals.h"
+#include "exec/cpu-common.h"
+#include "system/cpus.h"
 #include "brbe-internal.h"
 
 #define BRBIDR0_CC_20_BIT 0x5000
@@ -29,13 +31,49 @@ static BRBEState *count_write(CPUARMState *env)
     return s;
 }
 
+/* Each of BRBE's fine-grained traps is taken when its bit is 0. */
+static bool fine_grained_trap(CPUARMState *env, const ARMCPRegInfo *ri,
+                              bool isread)
+{
+    const uint64_t *words = ri->fgt & FGT_EXEC ? env->cp15.fgt_exec :
+                            isread ? env->cp15.fgt_read : env->cp15.fgt_write;
+
+    return arm_fgt_active(env, arm_current_el(env)) &&
+           !extract64(words[FIELD_EX32(ri->fgt, FGT, IDX)],
+                      FIELD_EX32(ri->fgt, FGT, BITPOS), 1);
+}
+
+/* Stopped, not halted or off: no interrupt wakes it, and PSCI sees it as on. */
+static G_NORETURN void hang(CPUARMState *env, const ARMCPRegInfo *ri)
+{
+    CPUState *cs = env_cpu(env);
+
+    fprintf(stderr,
+            "brbe: the firmware hangs: %s (CPU %d, EL%d, at 0x%" PRIx64 ")\n",
+            ri->name, cs->cpu_index, arm_current_el(env), env->pc);
+    cpu_stop_current();
+    cs->exception_index = EXCP_HLT;
+    cpu_loop_exit(cs);
+}
+
 /* The caller checks the fine-grained traps, which take priority over this. */
 static CPAccessResult access_sbrbe(CPUARMState *env, const ARMCPRegInfo *ri,
                                    bool isread)
 {
     int sbrbe = FIELD_EX64(env->cp15.mdcr_el3, MDCR_EL3, SBRBE);
+    BRBEFirmware firmware = env_brbe(env)->cfg.firmware;
 
-    if (!arm_feature(env, ARM_FEATURE_EL3) || arm_current_el(env) == 3 ||
+    if (arm_current_el(env) == 3) {
+        return CP_ACCESS_OK;
+    }
+    if (firmware != BRBE_FIRMWARE_ALLOW) {
+        if (firmware == BRBE_FIRMWARE_HANG &&
+            !fine_grained_trap(env, ri, isread)) {
+            hang(env, ri);
+        }
+        return CP_ACCESS_UNDEFINED;
+    }
+    if (!arm_feature(env, ARM_FEATURE_EL3) ||
         sbrbe == 3 || (sbrbe == 1 && (env->cp15.scr_el3 & SCR_NS))) {
         return CP_ACCESS_OK;
     }

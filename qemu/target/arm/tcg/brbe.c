@@ -58,6 +58,9 @@ static bool region_allowed(CPUARMState *env, const BRBEControls *c)
     if (el == 3) {
         return el3_records(env);
     }
+    if (env_brbe(env)->cfg.firmware != BRBE_FIRMWARE_ALLOW) {
+        return false;
+    }
     if (arm_feature(env, ARM_FEATURE_EL3)) {
         int sbrbe = FIELD_EX64(env->cp15.mdcr_el3, MDCR_EL3, SBRBE);
 
