@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from brbe.paths import BUILD
-from cpus import AWKWARD, IGNORES, INJECT_OFF, LATE, PSEUDO_NMI, SELF_EMPTY, TRIMS_8
+from cpus import AWKWARD, IGNORES, INJECT_OFF, LATE, PSEUDO_NMI, SELF_EMPTY, TRIMS_8, UNDEF
 from pytest import param
 
 INSTALLED = BUILD / "selftests/arm64"
@@ -78,7 +78,8 @@ def test_good_cpu(machine):
     text = report(machine(smp=2), "RIGHT", selftests=True)
     says(text, r"^caps/branches +64 ", r"^caps/branch_history +0-1 ",
          r"^log .*arm_brbe: 64 branch records", "^CPUs 0-1: .* 64 records, passed the self-check",
-         "^ok +brbe_gaps: signals", " 0 differ", "^arm_brbe.inject +on")
+         "^ok +brbe_gaps: signals", " 0 differ", "^arm_brbe.inject +on",
+         r"^log .*arm_brbe: checking that firmware")
     ran_every_program(text)
     between(text, 99, 100, *SWITCHES, "new_cpu_every_32_branches")
     # A nanosecond is an instruction here, and no record is read in fewer than three.
@@ -178,6 +179,7 @@ def test_lowered_sample_rate(machine):
 @pytest.mark.parametrize("cause, options, arguments", [
     param("CPU. It does not", NO_BUFFER, (), id="cpu"),
     param("arm64.nobrbe", dict(append="arm64.nobrbe"), (), id="nobrbe"),
+    param("firmware. It forbids", dict(cpu=UNDEF), (), id="firmware-forbids"),
     param("permissions.*paranoid", {},
           (f"{NOBODY} {REPORT}", f"echo 3 >{SYSCTL}/perf_event_paranoid"), id="permissions"),
     param("CPU. It does not", MAINLINE | NO_BUFFER, (), id="mainline-cpu", marks=slow),

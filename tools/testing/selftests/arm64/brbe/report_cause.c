@@ -57,6 +57,8 @@ static const char *why_no_buffer(void)
 		return "CPU. Others have BRBE, but none that this program may run on.";
 	if (driver_is_missing())
 		return "config. The kernel has no BRBE driver: it needs CONFIG_ARM64_BRBE.";
+	if (strstr(kernel_log() ?: "", "arm_brbe: not used: firmware forbids"))
+		return "firmware. It forbids the buffer, and must set MDCR_EL3.SBRBE to 1.";
 	if (strstr(kernel_log() ?: "", "arm_brbe: not used: without FEAT_FGT"))
 		return "no FEAT_FGT, so guests could read the buffer. Boot with kvm-arm.mode=none.";
 	if (strstr(kernel_log() ?: "", "arm_brbe: not used"))
