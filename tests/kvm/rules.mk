@@ -5,10 +5,11 @@ KVM_SELFTESTS := tools/testing/selftests/kvm
 KVM_FOLDER := $(if $(ON_MAINLINE),arm64,aarch64)
 KVM_PROGRAMS := get-reg-list $(addprefix $(KVM_FOLDER)/,set_id_regs vpmu_counter_access \
 	$(basename $(notdir $(wildcard $(KVM_SELFTESTS)/aarch64/*.c))))
+KVM_VMMS := $(BUILD)/kvm/saved_vcpu $(BUILD)/kvm/late_cpu
 
 # The kernel's own makefile builds the few that are run, and knows which are up to date.
 .PHONY: kvm-selftests
-kvm-selftests: headers $(BUILD)/kvm/saved_vcpu | packages ## Build KVM's selftests for BRBE in build/kvm
+kvm-selftests: headers $(KVM_VMMS) | packages ## Build KVM's selftests for BRBE in build/kvm
 	@mkdir -p $(OBJ)/kvm/tools $(BUILD)/kvm $(BUILD)/logs
 	@MAKEFLAGS= make -sk -j$$(nproc) -C $(realpath $(BUILD)/linux)/$(KVM_SELFTESTS) \
 		ARCH=arm64 CROSS_COMPILE=$(CROSS_COMPILE) OUTPUT=$(OBJ)/kvm abs_objdir=$(OBJ)/kvm \
@@ -21,7 +22,9 @@ $(BUILD)/kvm/ring: tests/kvm/ring.S | packages
 	@mkdir -p $(@D)
 	@$(CROSS_COMPILE)gcc -nostdlib -static -Wl,--build-id=none,-Ttext=0x7700000000 $< -o $@
 
-$(BUILD)/kvm/saved_vcpu: $(wildcard tests/kvm/saved_*) $(SHARED_HEADERS) | packages
+$(BUILD)/kvm/saved_vcpu: $(wildcard tests/kvm/saved_*)
+$(BUILD)/kvm/late_cpu: tests/kvm/late_cpu.c
+$(KVM_VMMS): $(SHARED_HEADERS) | packages
 	@mkdir -p $(@D)
 	@$(CROSS_COMPILE)gcc -O2 -Wall -Werror -I$(SELFTESTS) $(filter-out %.h,$^) -o $@
 
@@ -32,7 +35,7 @@ KVM_GUEST := qemu kernel rootfs $(BUILD)/kvm/ring
 demo-kvm: $(KVM_GUEST) ## Profile in a KVM guest while it is saved and restored
 	@PYTHONPATH="$$PYTHONPATH:tests/host" $(PYTHON) tests/kvm/demo.py
 test-kvm: qemu kernel rootfs kvm-selftests ## Run KVM's selftests on a few kinds of host
-	@$(QUICK) tests/kvm/test_kvm.py tests/kvm/test_released.py
+	@$(QUICK) tests/kvm/test_kvm.py tests/kvm/test_late_cpu.py tests/kvm/test_released.py
 test-kvm-guest: $(KVM_GUEST) selftests ## Test Linux as a guest of Debian's QEMU, under VHE
 	@$(QUICK) tests/kvm/test_guest.py
 test-kvm-full: $(KVM_GUEST) selftests kvm-selftests ## Do both on the other kinds of host (slow)

@@ -70,6 +70,8 @@ def expect_only_host_branches(samples: list[perf_data.Sample]) -> None:
     full = sum(len(sample.entries) == ring.RECORDS for sample in samples)
     print(f"{full} of {len(samples)} stacks are full")
     assert full, "no stack is full"
+    assert not any(sample.entries for sample in samples if ring.holds(sample.ip)), \
+        "a sample of the guest has the host's branches"
     assert not reaches(samples, "read_zero"), "a stack has the guest's kernel"
     assert not any(ring.touches(entry) for sample in samples for entry in sample.entries), \
         "a stack has the guest's user space"

@@ -10,6 +10,7 @@ from brbe.bases import BASE, MAINLINE
 from brbe.paths import BUILD
 from brbe.steps import Failure, log_of, tail
 from cpus import DROPS, IGNORES, INJECT_OFF, PSEUDO_NMI, TRIMS_2, TRIMS_8
+from nested import BRBE_ON
 
 # No skip_idle: a clock that leaps while the host reads a file would fire the selftests' timeout.
 MACHINE = dict(share=BUILD / "kvm", smp=2)
@@ -54,7 +55,8 @@ NOT_EMULATED = ("ID_AA64PFR0_EL1.MPAM is not writable, nothing to test",
                 "MTE capability not supported, nothing to test") if BASE == MAINLINE else ()
 TREE = (Program("set_id_regs", NOT_EMULATED), Program("get-reg-list --config=vregs"),
         Program("get-reg-list --config=vregs+pmu"), Program("vpmu_counter_access"))
-OFFERED = (Program("brbe_state"), REGS, Program("brbe_freeze"), Program(HIDDEN),
+REQUEST = Program("brbe_request")
+OFFERED = (Program("brbe_state"), REGS, REQUEST, Program("brbe_freeze"), Program(HIDDEN),
            Program("brbe_profile"))
 NO_GUEST_BRBE = (Program("brbe_regs", (NOT_OFFERED,)), *TREE[:3])
 HOST_ONLY = (*NO_GUEST_BRBE, Program(HIDDEN),
@@ -70,7 +72,9 @@ NO_FGT = (*NO_GUEST_BRBE, Program("brbe_profile", (NO_STACKS,)),
 QUICK = {
     "vhe-64": ({}, OFFERED + TREE),
     "nvhe-64-awkward": (dict(mode="nvhe", cpu=AWKWARD), OFFERED),
-    "vhe-8-v1": (dict(cpu="brbe-records=8,brbe-version=1"), (REGS, *TREE[:3])),
+    "vhe-8-v1": (dict(cpu="brbe-records=8,brbe-version=1"), (REGS, REQUEST, *TREE[:3])),
+    # get-reg-list does not ask for BRBE.
+    "vhe-on": (dict(append=BRBE_ON), (*TREE[:3], Program(HIDDEN))),
     "protected": (dict(mode="protected"), HOST_ONLY),
     "vhe-off": (dict(append="kvm-arm.brbe=off"), HOST_ONLY),
     "vhe-no-fgt": (dict(cpu="brbe-fgt=off"), NO_FGT),
@@ -86,11 +90,16 @@ if BASE == MAINLINE:
                        (Program("brbe_hidden"), Program("get-reg-list --config=EL2+vregs+pmu")))
 FULL = {
     "nvhe-64": (dict(mode="nvhe"), OFFERED + TREE),
+    "hvhe-64": (dict(mode="hvhe"), OFFERED + TREE),
+    "hvhe-32-awkward-nmi": (dict(mode="hvhe", cpu=f"brbe-records=32,{AWKWARD}", append=PSEUDO_NMI),
+                            OFFERED),
+    "nvhe-16-on": (dict(mode="nvhe", cpu="brbe-records=16", append=BRBE_ON), OFFERED + TREE),
     "vhe-64-awkward-nmi": (dict(cpu=AWKWARD, append=PSEUDO_NMI), OFFERED),
     "vhe-32": (dict(cpu="brbe-records=32"), OFFERED),
     "nvhe-16-v1-nmi": (dict(mode="nvhe", append=PSEUDO_NMI, cpu="brbe-records=16,brbe-version=1"),
                        OFFERED),
     "nvhe-off": (dict(mode="nvhe", append="kvm-arm.brbe=off"), HOST_ONLY),
+    "hvhe-off": (dict(mode="hvhe", append="kvm-arm.brbe=off"), HOST_ONLY),
     "nvhe-no-fgt": (dict(mode="nvhe", cpu="brbe-fgt=off"), NO_FGT),
     "vhe-unlike": (dict(cpu="brbe-records-per-cpu=64:32"), HOST_ONLY),
     "vhe-no-brbe": (dict(cpu="brbe-records=0"), NEITHER),
@@ -99,7 +108,7 @@ FULL = {
         regs("drops", "trims") if program == REGS else program for program in OFFERED)),
 }
 FLAVOURS = {f"nobrbe-{mode}": (dict(mode=mode, kernel=BUILD / "nobrbe/Image"), NEITHER)
-            for mode in ("vhe", "nvhe", "protected")}
+            for mode in ("vhe", "nvhe", "hvhe", "protected")}
 
 
 def run_programs(machine, name, options, programs):
@@ -142,6 +151,13 @@ def test_full(results, program):
 @each_program(FLAVOURS)
 def test_flavours(results, program):
     program.judge(*results[program])
+
+
+def test_a_vm_has_no_brbe_by_default(machine):
+    result = machine(**MACHINE).run(
+        ["sh", "-c", "cat /sys/module/kvm_arm/parameters/brbe >&2; ./saved_vcpu new"])
+    assert 300 < len(result.stdout.splitlines()) <= 500
+    assert result.stderr == "request\n"
 
 
 def test_junk_is_not_repeated(machine):

@@ -7,13 +7,18 @@ from brbe.paths import BUILD
 pytestmark = pytest.mark.slow
 
 UNPATCHED = dict(kernel=BUILD / "unpatched/Image")
-OFF = dict(append="kvm-arm.brbe=off")
+OFF, ON = dict(append="kvm-arm.brbe=off"), dict(append=nested.BRBE_ON)
+SMALL = dict(cpu="brbe-records=32")
 SAVE = "boot; guest 'mark=kept'; save /mnt/guest"
+FIRST_ID_REGISTER, DFR0 = 0x603000000013c000, 0x603000000013c028
 NO_BRBE = "guest '! grep . /sys/bus/event_source/devices/*/caps/branches'"
 
 
-@pytest.mark.parametrize("source, destination", [(UNPATCHED, {}), (OFF, UNPATCHED)],
-                         ids=("from-unpatched", "off-to-unpatched"))
+@pytest.mark.parametrize("source, destination", [
+    pytest.param(UNPATCHED, {}, id="from-unpatched"),
+    pytest.param(UNPATCHED, ON, id="from-unpatched-to-on"),
+    pytest.param({}, UNPATCHED, id="to-unpatched"),
+    pytest.param({}, SMALL, id="to-another-size")])
 def test_a_guest_moves_without_brbe(machine, source, destination):
     with nested.share() as folder:
         nested.run(machine(**source), folder, SAVE)
@@ -24,16 +29,25 @@ def test_a_guest_moves_without_brbe(machine, source, destination):
 
 def test_another_size_of_buffer_is_refused(machine):
     with nested.share() as folder:
-        nested.run(machine(cpu="brbe-records=32"), folder, SAVE)
-        console = nested.run(machine(), folder, "! restore /mnt/guest").stderr
+        nested.run(machine(**SMALL, **ON), folder, SAVE)
+        console = nested.run(machine(**ON), folder, "! restore /mnt/guest").stderr
     assert "error while loading state for instance 0x0 of device 'cpu'" in console, console
 
 
-def test_off_gives_the_stock_list(machine):
-    stock, off, on = (
-        machine(share=BUILD / "kvm", **options).run(
-            ["./get-reg-list", "--config=vregs+pmu", "--list"]).stdout.splitlines()
-        for options in (UNPATCHED, OFF, {}))
-    assert len(stock) > 300 and off == stock, f"these differ: {set(off) ^ set(stock)}"
-    assert set(stock) < set(on) and len(on) - len(stock) == 7 + 3 * 64, \
-        f"the series adds {len(on) - len(stock)} registers"
+def new_vcpu(machine):
+    """Its list of registers, and the values of the ID registers among them."""
+    result = machine.run(["./saved_vcpu", "new"])
+    assert not result.returncode, result.stderr
+    values = {int(line.split()[0], 16): line.split()[1] for line in result.stdout.splitlines()}
+    return list(values), {hex(register): value for register, value in values.items()
+                          if register & ~0x7f == FIRST_ID_REGISTER}
+
+
+def test_only_on_changes_a_new_vcpu(machine):
+    stock, default, off, on = (new_vcpu(machine(share=BUILD / "kvm", **options))
+                               for options in (UNPATCHED, {}, OFF, ON))
+    assert len(stock[0]) > 300 and len(stock[1]) > 50
+    assert default == stock
+    assert off == stock
+    assert set(stock[0]) < set(on[0]) and len(on[0]) - len(stock[0]) == 7 + 3 * 64
+    assert [register for register, _ in on[1].items() - stock[1].items()] == [hex(DFR0)]

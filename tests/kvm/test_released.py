@@ -28,7 +28,7 @@ IDS = [_id(2, 9, 2, 0), *(_id(2, 9, crm, op2) for crm in range(2) for op2 in ran
          for n in range(RECORDS) for part in range(3))]
 
 
-def expect_whole(machine, text, base):
+def expect_whole(machine, text, base, step=1):
     saved = {int(line.split()[0], 16): int(line.split()[1], 16) for line in text.splitlines()}
     wanted = [saved[register] for register in IDS]
     infos, sources = wanted[7::3], wanted[8::3]
@@ -38,7 +38,7 @@ def expect_whole(machine, text, base):
 
     known = [line for line in text.splitlines() if int(line.split()[0], 16) not in REFUSED_BY[base]]
     result = machine(kernel=KERNELS[base], share=BUILD / "kvm", smp=2).run(
-        ["sh", "-c", 'echo "$1" | ./saved_vcpu restore', "sh", "\n".join(known)])
+        ["sh", "-c", 'echo "$1" | ./saved_vcpu restore', "sh", "\n".join(known[::step])])
     assert not result.returncode, result.stderr
     found = [int(word, 16) for word in result.stdout.split()]
     assert found == wanted, "\n".join(
@@ -46,8 +46,9 @@ def expect_whole(machine, text, base):
         for register, now, then in zip(IDS, found, wanted) if now != then)
 
 
-def test_it_restores_whole(machine):
-    expect_whole(machine, STATE.read_text(), BASE)
+@pytest.mark.parametrize("step", (1, -1), ids=("forwards", "backwards"))
+def test_it_restores_whole(machine, step):
+    expect_whole(machine, STATE.read_text(), BASE, step)
 
 
 @pytest.mark.slow

@@ -35,8 +35,9 @@ def selftest(machine, program, before="", **options):
     print(tap.judge(result.stdout)[0], "passed")
 
 
-@pytest.mark.parametrize("mode, program", [("vhe", CAN), ("nvhe", CANNOT), ("protected", CANNOT)],
-                         ids=("vhe", "nvhe", "protected"))
+@pytest.mark.parametrize("mode, program", [("vhe", CAN), ("nvhe", CANNOT), ("hvhe", CANNOT),
+                                           ("protected", CANNOT)],
+                         ids=("vhe", "nvhe", "hvhe", "protected"))
 def test_selftest(machine, mode, program):
     selftest(machine, program, mode=mode)
 

@@ -259,6 +259,8 @@ static struct profile expect_places(struct perf_event_attr attr, int cpu, bool h
 		TEST_ASSERT(profile.guest_samples_with_stacks > profile.samples * 3 / 4,
 			    "Of %u samples, %u have the guest's branches",
 			    profile.samples, profile.guest_samples_with_stacks);
+	else
+		TEST_ASSERT_EQ(profile.guest_samples_with_stacks, 0);
 
 	return profile;
 }
@@ -283,12 +285,12 @@ TEST(guest_kernel_at_low_addresses)
 }
 
 /* As "perf record -a -j any,k". Without VHE, host and guest share BRBCR_EL1. */
-TEST(host_kernel_stacks_in_guest_samples)
+TEST(no_host_stacks_in_guest_samples)
 {
 	struct perf_event_attr attr = { .branch_sample_type = PERF_SAMPLE_BRANCH_KERNEL };
 	struct profile profile = expect_places(attr, brbe_pin_here(), true, HOST_KERNEL);
 
-	EXPECT_GT(profile.guest_samples_with_stacks, 0);
+	EXPECT_GT(profile.guest_samples, 0);
 }
 
 TEST(three_events_at_once)
@@ -314,6 +316,152 @@ TEST(three_events_at_once)
 		EXPECT_EQ(finish(&events[i]).places, allowed(kinds[i].places));
 }
 
+#define ROUNDS		2000
+#define ROUND_STEPS	8
+
+static void guest_svc_from_el0(struct ex_regs *regs)
+{
+	regs->pc = (u64)brbe_walk_el0_return;
+	regs->pstate |= PSR_MODE_EL1h;
+}
+
+static void guest_svc_from_el1(struct ex_regs *regs)
+{
+}
+
+/* For all that the host can tell, each round at EL0 is another process. */
+static void guest_takes_exceptions(void (*walk_el0)(u64 first, u64 end))
+{
+	int round;
+
+	for (round = 0; round < ROUNDS; round++) {
+		walk_el0(0, ROUND_STEPS);
+		asm volatile("svc #0");
+	}
+	GUEST_DONE();
+}
+
+/* Sample that guest, whose kernel is at low addresses. Return the address of its vectors. */
+static u64 sample_exceptions(struct host_event *event, u64 branch_sample_type, bool el0_high)
+{
+	struct kvm_vcpu *vcpu;
+	struct kvm_vm *vm = vm_create_with_one_vcpu(&vcpu, guest_takes_exceptions);
+
+	vm_init_descriptor_tables(vm);
+	vcpu_init_descriptor_tables(vcpu);
+	vm_install_sync_handler(vm, VECTOR_SYNC_LOWER_64, ESR_ELx_EC_SVC64, guest_svc_from_el0);
+	vm_install_sync_handler(vm, VECTOR_SYNC_CURRENT, ESR_ELx_EC_SVC64, guest_svc_from_el1);
+	vcpu_args_set(vcpu, 1, (u64)brbe_walk_el0 + (el0_high ? map_high_half(vcpu) : 0));
+
+	*event = host_event_open((struct perf_event_attr){
+		.sample_period		= 2003,
+		.branch_sample_type	= branch_sample_type,
+		.exclude_host		= 1,
+	}, HOST_EVENT_THIS_THREAD);
+	host_event_enable(event);
+	brbe_run_to(vcpu, UCALL_DONE);
+	host_event_disable(event);
+
+	return brbe_get_reg(vcpu, KVM_ARM64_SYS_REG(SYS_VBAR_EL1));
+}
+
+#define VECTOR_SIZE	0x80
+
+/* In kernel-only stacks, each exception to @vector has a source in the @size bytes at @first. */
+static void expect_sources(int vector, bool el0_high, u64 first, u64 size)
+{
+	const struct host_sample *sample;
+	unsigned int i, exceptions = 0;
+	struct host_event event;
+	u64 vectors;
+
+	vectors = sample_exceptions(&event, PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_KERNEL,
+				    el0_high);
+	while ((sample = host_event_next(&event))) {
+		for (i = 0; i < sample->nr; i++) {
+			const struct perf_branch_entry *entry = &sample->entries[i];
+
+			if (entry->to != vectors + vector * VECTOR_SIZE)
+				continue;
+
+			TEST_ASSERT(entry->from - first < size,
+				    "An SVC is from 0x%llx", entry->from);
+			exceptions++;
+		}
+	}
+
+	TEST_ASSERT_EQ(exceptions > 0, !is_protected());
+}
+
+TEST(exception_from_el1_at_a_low_address)
+{
+	expect_sources(VECTOR_SYNC_CURRENT, false, (u64)guest_takes_exceptions, SZ_1K);
+}
+
+/* The other event has the hardware record the source, which must then be zeroed. */
+TEST(exception_from_el0_at_a_high_address)
+{
+	struct host_event user = start((struct perf_event_attr){
+		.exclude_host	= 1,
+		.exclude_kernel	= 1,
+	}, HOST_EVENT_THIS_THREAD);
+
+	expect_sources(VECTOR_SYNC_LOWER_64, true, 0, 1);
+	host_event_close(&user);
+}
+
+FIXTURE(return_to_user) {
+};
+
+FIXTURE_VARIANT(return_to_user) {
+	u64 type;
+	bool kernel;
+	bool shown;
+};
+
+FIXTURE_VARIANT_ADD(return_to_user, any_u)	{ PERF_SAMPLE_BRANCH_ANY, false, false };
+FIXTURE_VARIANT_ADD(return_to_user, any_uk)	{ PERF_SAMPLE_BRANCH_ANY, true, true };
+FIXTURE_VARIANT_ADD(return_to_user, call_u)	{ PERF_SAMPLE_BRANCH_IND_CALL, false, false };
+FIXTURE_VARIANT_ADD(return_to_user, call_uk)	{ PERF_SAMPLE_BRANCH_IND_CALL, true, false };
+FIXTURE_VARIANT_ADD(return_to_user, call_ret_uk) {
+	PERF_SAMPLE_BRANCH_IND_CALL | PERF_SAMPLE_BRANCH_ANY_RETURN, true, true
+};
+
+FIXTURE_SETUP(return_to_user)
+{
+}
+
+FIXTURE_TEARDOWN(return_to_user)
+{
+}
+
+TEST_F(return_to_user, ends_the_stack_unless_it_is_shown)
+{
+	unsigned int i, whole = 0, joined = 0;
+	const struct host_sample *sample;
+	struct host_event event;
+
+	sample_exceptions(&event, variant->type | PERF_SAMPLE_BRANCH_USER |
+				  (variant->kernel ? PERF_SAMPLE_BRANCH_KERNEL : 0), false);
+	while ((sample = host_event_next(&event))) {
+		int step, newer = -1, steps = 0;
+
+		for (i = 0; i < sample->nr; i++) {
+			step = step_of(&sample->entries[i]);
+			if (step < 0)
+				continue;
+
+			joined += !newer;
+			newer = step;
+			steps++;
+		}
+		whole += steps >= ROUND_STEPS;
+	}
+
+	EXPECT_EQ(whole > 0, !is_protected());
+	EXPECT_EQ(joined > 0, variant->shown && !is_protected());
+}
+
 /* As "perf record -a -b" on the host, and "perf record -b" in the guest */
 TEST(guest_that_records_comes_first)
 {
@@ -337,8 +485,7 @@ TEST(guest_that_records_comes_first)
 	guest = finish(&of_guest);
 
 	EXPECT_EQ(host.places, HOST_USER | HOST_KERNEL);
-	/* Perf also calls a sample the guest's while the vCPU is being loaded. */
-	EXPECT_LT(host.guest_samples_with_stacks, host.guest_samples / 4);
+	EXPECT_EQ(host.guest_samples_with_stacks, 0);
 	EXPECT_GT(guest.guest_samples, 0);
 	EXPECT_EQ(guest.places, 0);
 
@@ -540,6 +687,7 @@ TEST_F(late, host_event)
 	struct profile profile = profile_late(self, (struct perf_event_attr){});
 
 	EXPECT_GT(profile.guest_samples, 0);
+	EXPECT_EQ(profile.guest_samples_with_stacks, 0);
 	EXPECT_EQ(profile.places & ~HOST_KERNEL, 0);
 }
 
