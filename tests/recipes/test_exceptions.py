@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The views that make blocks of a stack, held to what exceptions.S does around its exceptions."""
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from brbe.paths import BUILD
+from brbe.steps import capture
+from recipes import find
+
+pytestmark = pytest.mark.xdist_group("exception-views")
+
+SOURCE = Path(__file__).with_name("exceptions.S")
+RECORDINGS = {"plain": "-b", "typed": "-j any,save_type,no_flags"}
+BRANCHES = ("b", "b.ne")
+LAP = f"mov svc {1024 * 'add '} mov mov mov mov svc nop ldr b ldr subs b.ne".split()
+
+
+@pytest.fixture(scope="module")
+def root(machine, tmp_path_factory):
+    share = tmp_path_factory.mktemp("exceptions") / "mnt"
+    share.mkdir()
+    capture(["aarch64-linux-gnu-gcc", "-g", "-no-pie", "-o", "program", SOURCE], share)
+    result = machine(share=share).run(["sh", "-ec", "\n".join(
+        f"perf record -B -N --no-bpf-event -c 5003 {options} -o {name}.data ./program"
+        for name, options in RECORDINGS.items())])
+    assert result.returncode == 0, result.stderr
+    return share.parent
+
+
+@pytest.fixture(params=RECORDINGS)
+def perf(root, request):
+    return lambda command: capture([BUILD / "bin/perf", *command.split(), "-f", "--symfs", root,
+                                    "-i", f"{request.param}.data"], root / "mnt")
+
+
+@pytest.fixture(scope="module")
+def lap(root):
+    """The mnemonic at each address of the loop, in the order in which they run"""
+    text = capture(["aarch64-linux-gnu-objdump", "-d", "--prefix-addresses", root / "mnt/program"])
+    code = [(int(at, 16), op) for at, op in re.findall(r"(?m)^(\w+) <main\b.*?> (\S+)", text)
+            if op != "brk"][2:-1]
+    assert [op for _, op in code] == LAP
+    return dict(code)
+
+
+@pytest.mark.parametrize("field", ["brstackinsn", "brstackdisasm"])
+def test_each_instruction_is_listed_once(perf, lap, field):
+    text = perf(f"script -F ip,{field}")
+    assert "mismatch" not in text
+    order = [*lap]
+    following = dict(zip(order, order[1:] + order[:1]))
+    before_exception = Counter()
+    for sample in re.split(r"(?m)^ +\w+$", text):
+        lines = [(int(at, 16), rest, bool(exception)) for at, rest, exception in re.findall(
+            r"(?m)^\t(\w{16})\t(.*)\n(\t\.\.\. exception)?", sample) if int(at, 16) in lap]
+        before_exception.update(lap[at] for at, _, exception in lines if exception)
+        for (at, rest, _), (then, _, _) in zip(lines, lines[1:]):
+            assert ("\t#" in rest) == (lap[at] in BRANCHES), f"{at:#x} is {rest}"
+            assert then == following[at], f"{then:#x} follows {at:#x}"
+    assert min(before_exception[op] for op in ("svc", "nop", "b")) >= 10, before_exception
+
+
+def test_annotate_marks_only_branches_as_taken(perf):
+    text = find(r"(?s)<main>:(.*?)(?:Percent|\Z)", perf("annotate --stdio"))
+    taken = re.findall(r"(?m)^ +[\d.]+ : +\w+: +(\S+).* -([\d.]+)% \(p:", text)
+    assert taken == [(op, "100.00") for op in BRANCHES]
+
+
+def test_annotate_credits_only_the_return_to_what_follows_a_system_call(perf):
+    text = perf("annotate --stdio2 main")
+    entered, returned = (float(find(rf"^ +([\d.]+) .* {instruction}", text))
+                         for instruction in ("mov +x8, #0xad", "add +x0"))
+    assert returned == pytest.approx(entered, rel=0.3)
+
+
+def test_total_cycles_ends_a_block_before_the_exception(perf):
+    """The model takes a cycle for an instruction."""
+    lines = ["", *SOURCE.read_text().splitlines()]
+    blocks = re.findall(r"(\S+) +\[exceptions.S:\d+ -> exceptions.S:(\d+)\]",
+                        perf("report --stdio --total-cycles"))
+    ends = {(lines[int(last)].split("\t")[-1], cycles) for cycles, last in blocks}
+    assert {("// getppid", "2"), ("// madvise", "1.0K"), ("nop", "1"), ("1b", "3")} <= ends
