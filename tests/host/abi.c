@@ -12,7 +12,6 @@
 #include "check.h"
 
 #define SYSCTL		"/proc/sys/kernel/"
-#define NOBODY		65534
 #define LEVELS		PERF_SAMPLE_BRANCH_PLM_ALL
 #define BIT(n)		(1UL << (n))
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-PACKAGES += rsync
+PACKAGES += rsync device-tree-compiler
 
 SELFTESTS := tools/testing/selftests/arm64/brbe
 # Other suites and the benchmark use these too.
@@ -24,11 +24,15 @@ $(BUILD)/abi/abi: tests/host/abi.c $(wildcard $(SELFTESTS)/*.h) $(SELFTESTS)/uti
 		-o $@ $(filter %.c,$^)
 
 .PHONY: selftests test-selftests test-selftests-full test-perf-record test-mutants test-mainline
+.PHONY: test-firmware
 selftests: $(BUILD)/selftests/run_kselftest.sh ## Install the driver's kselftests in build/selftests
 test-selftests: qemu kernel rootfs selftests ## Run them on a few kinds of machine
 	@$(QUICK) tests/host/test_selftests.py
 test-selftests-full: qemu kernel rootfs selftests ## Run them on every kind of machine (slow)
 	@$(PYTEST) tests/host/test_selftests.py --deselect host/test_selftests.py::test_quick
+test-firmware: qemu kernel rootfs selftests kvm-selftests
+test-firmware: ## Boot every kind of host on firmware that forbids the buffer or loses its state (slow)
+	@$(PYTEST) tests/host/test_firmware.py
 test-perf-record: qemu kernel rootfs ## Check what Debian's perf records
 	@$(QUICK) tests/host/test_perf_record.py
 test-mainline: $(if $(ON_MAINLINE),qemu kernel kernel-mainline rootfs $(BUILD)/abi/abi)

@@ -9,6 +9,7 @@ from pathlib import Path
 import cpus
 import pytest
 import tap
+import two_pmus
 from brbe.bases import BASE, MAINLINE
 from brbe.paths import BUILD
 from brbe.steps import log_of
@@ -20,11 +21,9 @@ AWKWARD = f"{cpus.AWKWARD},{cpus.LATE}"
 
 # Each is a program and the patterns that pick its tests.
 STAYING_UP = ("brbe_open", "brbe_filters", "brbe_fields", "brbe_history", "brbe_gaps",
-              "brbe_moves", "brbe_isolation")
+              "brbe_moves", "brbe_isolation", "brbe_others")
 # What a kselftest says when it lowers its demands for such a CPU
 NO_HISTORY = "short stacks will do"
-# The kselftests accept a kernel with or without each of these, unless they are told.
-OPTIONAL = ("BRBE_CPU_WIDE_HISTORY", "BRBE_FILLS_UNASKED")
 CAPS = "/sys/bus/event_source/devices/armv8*/caps"
 # The walks spend time in the kernel by clearing memory, which FEAT_MOPS does in no emulated time.
 NO_MOPS = "arm64.nomops"
@@ -45,7 +44,7 @@ class Run:
         run = machine(**MACHINE | self.options).run
         script = f"{self.setup}; set -f"
         script += f"; export BRBE_SUSPEND=1 BRBE_FULL_PERCENT={self.full_percent}"
-        script += "".join(f" {name}={BASE == MAINLINE:d}" for name in OPTIONAL)
+        script += f" BRBE_FILLS_UNASKED={BASE == MAINLINE:d}"
         script += "".join(f"; ./{program}" for program in self.programs)
         if "suspend" in script:
             return run(["sh", "-c", FROM_MEMORY.read_text(), "sh", script]).console
@@ -114,6 +113,7 @@ def quick() -> Iterator[tuple[str, Run]]:
         "brbe_filters any_* *freezes compiled_code", "brbe_fields", history))
     yield "vhe-16-kind", run_on("brbe-records=16", programs=(history,))
     yield "rare-vhe", run_on("brbe-records=64", programs=("brbe_rare threads_unlike period*",))
+    yield "sleeper-vhe", run_on("brbe-records=64", programs=("brbe_rare sleeper*",))
     yield "unlike-64:8:0:32", unlike("64:8:0:32")
     yield "suspend-vhe", suspending("vhe")
     yield "late-interrupts-vhe", late_interrupts("vhe")
@@ -189,6 +189,14 @@ def test_quick(machine, name):
 @pytest.mark.parametrize("name", dict(full()))
 def test_full(machine, name):
     expect_passes(machine, name, dict(full())[name])
+
+
+def test_history_crosses_two_pmus(machine, tmp_path):
+    run = run_on("brbe-records=64", programs=("brbe_history migration_event_per_pmu",
+                                              "brbe_gaps every_kind*"))
+    tree = two_pmus.device_tree(machine(**MACHINE | run.options), tmp_path)
+    expect_passes(machine, "two-pmus", replace(
+        run, options=run.options | dict(qemu_args=("-dtb", str(tree))), says="on the way: 2"))
 
 
 def expect_plain_pmu(output: str) -> None:

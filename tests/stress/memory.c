@@ -2,7 +2,6 @@
 /* The per-task context: its size, who gets one, and what happens without memory. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -13,11 +12,35 @@
 #define FAILSLAB	"/sys/kernel/debug/failslab/"
 #define KMEMLEAK	"/sys/kernel/debug/kmemleak"
 
+#define FAILURES	1000000
+
 #define SPEC(...) (&(struct event_spec){ .cycles = true, .period = PERIOD_NEVER, __VA_ARGS__ })
+
+long context_size(void)
+{
+	return read_number(CACHE "object_size");
+}
+
+/* Until the cache is shrunk, the free objects that CPUs hold count too. */
+long nr_contexts(void)
+{
+	expect(write_text(CACHE "shrink", "1"), "cannot shrink the cache: %m");
+	return read_number(CACHE "objects");
+}
+
+static void wait_for_contexts(long nr, const char *when)
+{
+	uint64_t deadline = now_ns() + 30 * SECOND;
+
+	while (nr_contexts() != nr) {
+		expect(now_ns() < deadline, "%ld contexts %s, not %ld", nr_contexts(), when, nr);
+		usleep(20000);
+	}
+}
 
 void context_is_small(uint64_t unused)
 {
-	long size = read_number(CACHE "object_size");
+	long size = context_size();
 
 	note("a task's context is %ld bytes", size);
 	expect(size > 0 && size <= 2048, "it should be at most 2048");
@@ -31,34 +54,84 @@ static void allow_failures(void)
 
 static void fail_every_context(void)
 {
+	char times[16];
+
+	wait_for_contexts(0, "with no event open");
 	allow_failures();
 	change_setting(CACHE "failslab", "1");
 	change_setting(FAILSLAB "cache-filter", "Y");
-	expect(write_text(FAILSLAB "times", "-1"), "cannot write failslab's times: %m");
+	snprintf(times, sizeof(times), "%d", FAILURES);
+	expect(write_text(FAILSLAB "times", times), "cannot write failslab's times: %m");
 	change_setting(FAILSLAB "probability", "100");
+}
+
+/* Since fail_every_context() */
+static long contexts_asked_for(void)
+{
+	return FAILURES - read_number(FAILSLAB "times");
+}
+
+static bool asks_for_context(const struct event_spec *spec)
+{
+	long before = contexts_asked_for();
+	struct event *event = event_must(spec);
+
+	for (int i = 0; i < 3; i++)
+		usleep(5000);
+	event_close(event);
+	return contexts_asked_for() > before;
 }
 
 void context_only_where_history_is_kept(uint64_t unused)
 {
-	struct event *wide;
-
 	fail_every_context();
 
-	event_must(SPEC(.branches = 0));
-	event_must(SPEC(.branches = BR_ANY | KERNEL));
-	event_must(SPEC(.branches = BR_ANY | USER | KERNEL));
-	event_must(SPEC(.branches = BR_ANY | USER, .counting = true));
-	wide = event_try(SPEC(.branches = BR_ANY | USER, .pid = ALL_TASKS));
-	if (wide)
-		expect(!setting("CPU_WIDE_HISTORY"), "a CPU-wide event opened without contexts");
-	else
-		expect(setting("CPU_WIDE_HISTORY") && errno == ENOMEM, "a CPU-wide event: %m");
+	expect(!asks_for_context(SPEC(.branches = 0)), "for an event without stacks");
+	expect(!asks_for_context(SPEC(.branches = BR_ANY | KERNEL)), "for the kernel");
+	expect(!asks_for_context(SPEC(.branches = BR_ANY | USER | KERNEL)), "for both levels");
+	expect(!asks_for_context(SPEC(.branches = BR_ANY | USER, .counting = true)),
+	       "for an event that only counts");
+	expect(!asks_for_context(SPEC(.branches = BR_ANY | USER,
+				      .pid = task_walking(walk_new(0)))),
+	       "for a task that never ran");
 
-	expect(!event_try(SPEC(.branches = BR_ANY | USER)), "it opened without a context");
-	expect(errno == ENOMEM, "the error was: %m");
+	expect(asks_for_context(SPEC(.branches = BR_ANY | USER)), "none for a task event");
+	expect(asks_for_context(SPEC(.branches = BR_ANY | USER, .pid = ALL_TASKS)),
+	       "none for a CPU-wide event");
+}
 
-	expect(write_text(FAILSLAB "probability", "0"), "cannot stop the failures: %m");
-	event_must(SPEC(.branches = BR_ANY | USER));
+void context_not_for_refused_open(uint64_t unused)
+{
+	change_setting(PARANOID, "2");
+	fail_every_context();
+	must(setresuid(NOBODY, NOBODY, 0));
+	expect(!event_try(SPEC(.branches = BR_ANY | USER, .pid = ALL_TASKS)), "it opened");
+	expect(errno == EACCES, "the error was: %m");
+	must(setresuid(0, 0, 0));
+	expect(!contexts_asked_for(), "it asked for %ld contexts", contexts_asked_for());
+}
+
+/* The third task never runs, and this one is on another CPU. */
+void context_lasts_as_long_as_task_and_event(uint64_t unused)
+{
+	struct event *event;
+	pid_t first, second;
+
+	wait_for_contexts(0, "with no event open");
+	first = task_walking(walk_sleeping(1));
+	second = task_walking(walk_sleeping(1));
+	task_walking(walk_sleeping(1));
+	pin_to(machine.cpus[1]);
+	event = event_must(SPEC(.branches = BR_ANY | USER, .pid = ALL_TASKS,
+				.cpu = &machine.cpus[0]));
+
+	task_start(first);
+	task_start(second);
+	wait_for_contexts(2, "for two tasks that ran");
+	task_end(first);
+	wait_for_contexts(1, "after one of them ended");
+	event_close(event);
+	wait_for_contexts(0, "after the event was closed");
 }
 
 /* Opens an event on @pid with the @nth allocation failing. Is there one so late? */
@@ -100,7 +173,6 @@ void any_allocation_may_fail_in_open(uint64_t unused)
 	expect(refusals, "no failure was injected");
 }
 
-/* On mainline, a task's events share its context by a count of references. */
 void failed_open_leaves_history(uint64_t unused)
 {
 	pid_t pid = tasks_taking_turns(1, 1);
@@ -115,41 +187,23 @@ void failed_open_leaves_history(uint64_t unused)
 	collect(&event->tally.spanning, 10, "stacks that span a switch");
 }
 
-static bool can_fork(void)
+/* Neither the open nor a fork fails, and the tasks get their contexts when they can. */
+void context_may_be_missing(uint64_t cpu_wide)
 {
-	pid_t pid = fork();
-
-	if (!pid)
-		_exit(0);
-	expect(pid > 0 || errno == ENOMEM, "fork: %m");
-	return pid > 0 && waitpid(pid, NULL, 0) == pid;
-}
-
-void context_may_fail_in_fork(uint64_t unused)
-{
-	event_must(SPEC(.branches = BR_ANY | USER, .inherit = true));
-	fail_every_context();
-	expect(!can_fork(), "a child inherited the event without a context");
-	expect(write_text(FAILSLAB "probability", "0"), "cannot stop the failures: %m");
-	expect(can_fork(), "fork still fails");
-}
-
-/* Under a CPU-wide event the fork succeeds, and the child has short stacks for life. */
-void context_missing_under_cpu_wide_event(uint64_t unused)
-{
-	struct event *event = event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS,
-					 .cpu = &machine.cpus[0], .cycles = true, .period = 100003);
-	pid_t pid;
+	struct event *event;
 
 	fail_every_context();
-	pid = tasks_taking_turns(1, 1);
-	expect(write_text(FAILSLAB "probability", "0"), "cannot stop the failures: %m");
-	expect_full_or_cut(event, false);
-
-	task_end(pid);
+	event = event_open(.branches = BR_ANY | USER, .pid = cpu_wide ? ALL_TASKS : 0,
+			   .inherit = !cpu_wide, .cpu = &machine.cpus[0], .cycles = true,
+			   .period = 100003);
 	tasks_taking_turns(1, 1);
-	if (setting("CPU_WIDE_HISTORY"))
-		collect(&event->tally.spanning, 10, "stacks of a later task that span a switch");
+	pin_to(machine.cpus[1]);
+	collect(&event->tally.warm, 20, "stacks of a walk");
+	collect(&event->tally.compared, 20, "branches of a walk");
+	expect(!event->tally.spanning, "%lu stacks span a switch", event->tally.spanning);
+
+	expect(write_text(FAILSLAB "probability", "0"), "cannot stop the failures: %m");
+	collect(&event->tally.spanning, 10, "stacks that span a switch");
 }
 
 /* Kmemleak reports an object that is 5 seconds old and the same in two scans. */

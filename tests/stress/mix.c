@@ -20,7 +20,6 @@
 #define NR_WORKERS	5
 #define NR_EVENTS	10
 
-#define SECOND		1000000000ULL
 /* How much longer a slow machine may take to do everything once */
 #define PATIENCE	(150 * SECOND)
 

@@ -13,10 +13,10 @@ $(BUILD)/stress/stress: $(wildcard tests/stress/*.[ch] $(KVM_SELFTESTS)/*/aarch6
 		$(OBJ)/selftests/kselftest/arm64/brbe/*.o $(OBJ)/kvm/lib/$(KVM_FOLDER)/*.o \
 		$$(ls $(OBJ)/kvm/lib/*.o | grep -v -e /cgroup_util -e /lru_gen_util)
 
-STRESS := qemu kernel-debug rootfs $(BUILD)/stress/stress
+STRESS := qemu kernel kernel-debug rootfs $(BUILD)/stress/stress
 
 .PHONY: stress test-stress
 stress: $(STRESS) kernel-kcsan ## Stress the driver under KASAN and KCSAN (SEED=n SEEDS=count)
 	@$(ALONE) tests/stress
-test-stress: $(STRESS) ## Run one short seed of that, under KASAN
+test-stress: $(STRESS) ## Run one short seed of that, under KASAN, and a server that is short of memory
 	@$(QUICK) tests/stress

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#define SECOND	1000000000ULL
+
 /* What the mix is made of. It fails unless each has happened. */
 enum deed {
 	EVENT_OPENED,
@@ -62,13 +64,19 @@ void run_guest(void);
 /* guest.c */
 bool only_guests_run(uint64_t address);
 
+/* crowd.c */
+void crowd_with_little_memory(uint64_t unused);
+
 /* memory.c */
+long context_size(void);
+long nr_contexts(void);
 void context_is_small(uint64_t unused);
 void context_only_where_history_is_kept(uint64_t unused);
+void context_not_for_refused_open(uint64_t unused);
+void context_lasts_as_long_as_task_and_event(uint64_t unused);
 void any_allocation_may_fail_in_open(uint64_t unused);
 void failed_open_leaves_history(uint64_t unused);
-void context_may_fail_in_fork(uint64_t unused);
-void context_missing_under_cpu_wide_event(uint64_t unused);
+void context_may_be_missing(uint64_t cpu_wide);
 void no_leak(uint64_t unused);
 
 #endif

@@ -10,7 +10,6 @@ import cpus
 import pytest
 import races
 import tap
-from brbe.bases import BASE, MAINLINE
 from brbe.paths import BUILD
 from brbe.vm import Machine
 
@@ -50,7 +49,7 @@ def machine_for(machine, seed: int, seconds: int) -> Machine:
                    share=BUILD / "stress", smp=4, cpu=",".join(cpu),
                    mode=choose.choice(("vhe", "nvhe")),
                    append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)} {PATIENT} {WATCHFUL}"
-                          + ("" if seeks_leaks(seed) else " kmemleak=off"),
+                          " kvm-arm.brbe=on" + ("" if seeks_leaks(seed) else " kmemleak=off"),
                    memory="512M", icount=False, qemu_args=("-accel", "tcg,thread=multi"),
                    allow_races=True, timeout=1800 + seconds)
 
@@ -85,7 +84,7 @@ def boot(make_machine, seed: int, seconds: int) -> None:
           f"{machine.append.split()[0]}", flush=True)
     buffer, *options = machine.cpu.split(",")
     stress = (f"SEED={seed} MIX_MS={seconds * 1000 // SLOWDOWN} "
-              f"SELF_EMPTIES={cpus.SELF_EMPTY in options:d} CPU_WIDE_HISTORY={BASE == MAINLINE:d} "
+              f"SELF_EMPTIES={cpus.SELF_EMPTY in options:d} "
               f"GUESTS_HAVE_BRBE={buffer not in (UNEQUAL, NO_HISTORY):d} ./stress random_mix")
     if seed % 2:
         judge_races(*run(machine, f"echo on >{KCSAN}; {stress}; echo off >{KCSAN}; "
@@ -98,6 +97,17 @@ def boot(make_machine, seed: int, seconds: int) -> None:
 @pytest.mark.early
 def test_one_short_seed(machine):
     boot(machine, 18, 5)
+
+
+@pytest.mark.parametrize("threads, memory", [
+    (3000, "192M"), pytest.param(10000, "512M", marks=pytest.mark.slow)])
+def test_many_threads_and_little_memory(machine, threads, memory):
+    result = machine(share=BUILD / "stress", memory=memory).run(
+        ["sh", "-c", f"sysctl -q kernel.threads-max={2 * threads}; cp stress /tmp; "
+                     f"THREADS={threads} /tmp/stress 'crowd*'"])
+    print(*re.findall(r"^# (.*threads.*)", result.stdout, re.MULTILINE))
+    assert not tap.judge(result.stdout)[1], result.stdout + result.stderr
+    assert not re.search("oom-kill|page allocation failure", result.console)
 
 
 @pytest.mark.slow

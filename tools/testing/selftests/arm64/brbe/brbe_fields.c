@@ -28,12 +28,18 @@ static void count_fields(const struct sample *sample)
 	seen.entries += sample->nr;
 }
 
-/* Of the fields that are only promised to those who ask, all entries have one or none has. */
+/*
+ * Of the fields that are only promised to those who ask, all entries have one or
+ * none has. Whoever knows which can set BRBE_FILLS_UNASKED to 1 or 0.
+ */
 static void expect_unasked(uint64_t filled)
 {
+	const char *wanted = getenv("BRBE_FILLS_UNASKED");
+
 	expect(!filled || filled == seen.entries, "%lu of %lu entries have a field unasked", filled,
 	       seen.entries);
-	expect_optional("BRBE_FILLS_UNASKED", filled);
+	expect(!wanted || atoi(wanted) == !!filled,
+	       "BRBE_FILLS_UNASKED is %s, but this kernel's is %d", wanted, !!filled);
 }
 
 /*

@@ -1,8 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A task event that records user space alone keeps its history: its stacks are
+ * An event that records user space alone keeps a task's history: its stacks are
  * exact and full although the task is disturbed every few branches.
  */
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "check.h"
 #include "task.h"
 
@@ -106,6 +113,77 @@ static void threads_switch_every_8_branches(uint64_t unused)
 						       .pid = task_threads(turns)));
 }
 
+static void *end_thread(void *unused)
+{
+	return NULL;
+}
+
+static void join_threads_then_walk(void *walk)
+{
+	for (int i = 0; i < 3; i++) {
+		pthread_t thread;
+
+		expect(!pthread_create(&thread, NULL, end_thread, NULL), "cannot start a thread");
+		pthread_join(thread, NULL);
+	}
+	walk_as_owner(walk);
+}
+
+static void reap_children_then_walk(void *walk)
+{
+	for (int i = 0; i < 3; i++) {
+		if (!must(fork()))
+			_exit(0);
+		must(wait(NULL));
+	}
+	walk_as_owner(walk);
+}
+
+/* Perf swaps the contexts of the two, so a relative ends with events that were the task's. */
+static void after_relatives_ended(uint64_t threads)
+{
+	pid_t pid = task_new(threads ? join_threads_then_walk : reap_children_then_walk,
+			     walk_sleeping(1));
+
+	expect_full(event_open(.branches = BR_ANY | USER, .pid = pid, .inherit = true,
+			       .period = PERIOD_ANY));
+}
+
+static void exec_set_uid(void *walk)
+{
+	char path[] = "/tmp/brbe-XXXXXX", *argv[] = { path, NULL };
+	int fd = must(mkstemp(path)), program = must(open(path, O_RDONLY));
+
+	unlink(path);
+	((struct walk *)walk)->owner = getpid();
+	walk_write_program(walk, fd);
+	must(fchown(fd, NOBODY, NOBODY));
+	must(fchmod(fd, S_ISUID | 0755));
+	close(fd);
+	must(fexecve(program, argv, argv + 1));
+}
+
+/* Such an exec ends all of the task's own events, but not the CPU's. */
+static void after_set_uid_exec(uint64_t unused)
+{
+	char path[32], status[4096];
+	struct event *event;
+	pid_t pid;
+
+	need_root();
+	need_cpus(2);
+	pid = task_new(exec_set_uid, walk_sleeping(1));
+	event = event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS, .cpu = &machine.cpus[0],
+			   .period = PERIOD_ANY);
+	pin_to(machine.cpus[1]);
+	expect_full(event);
+
+	snprintf(path, sizeof(path), "/proc/%d/status", pid);
+	expect(read_text(path, status, sizeof(status)), "cannot read %s: %m", path);
+	if (strstr(status, "Uid:\t0\t0"))
+		skip("/tmp ignores the set-user-ID bit");
+}
+
 static void migration(uint64_t classes)
 {
 	expect_full(open_user(classes, task_migrating(classes == BR_ANY ? 1 : 3)));
@@ -124,6 +202,35 @@ static void migration_with_event_per_cpu(uint64_t classes)
 			   .period = PERIOD_NEVER);
 	expect_full(event_open(.branches = classes | USER, .pid = pid, .cpu = &machine.cpus[0],
 			       .period = classes == BR_ANY ? PERIOD_ANY : 701));
+}
+
+/* The same across all PMUs that keep history, of which most machines have one */
+static void migration_with_event_per_pmu(uint64_t unused)
+{
+	struct walk *walk = walk_new(3);
+	pid_t pid = task_walking(walk);
+	unsigned int pmus = 0;
+
+	for (unsigned int i = 0; i < machine.nr_pmus; i++) {
+		const struct pmu *pmu = &machine.pmus[i];
+
+		if (!pmu->records || (!pmu->history && pmu->type != machine.pmu.type))
+			continue;
+		pmus++;
+		for (int cpu = 0, moves = 0; cpu < CPU_SETSIZE && moves < 2; cpu++) {
+			if (CPU_ISSET(cpu, &pmu->cpus)) {
+				walk_add(walk, call_move(walk, cpu), NO_CALL);
+				moves++;
+			}
+		}
+		if (pmu->type != machine.pmu.type)
+			event_open(.branches = BR_ANY | USER, .pid = pid, .pmu = pmu,
+				   .period = PERIOD_NEVER);
+	}
+	if (walk->nr_actions < 2)
+		skip("needs 2 CPUs");
+	note("PMUs on the way: %u", pmus);
+	expect_full(open_user(BR_ANY, pid));
 }
 
 /* Perf stops and starts the event at each tick, to adjust its period. */
@@ -202,10 +309,14 @@ static const struct test tests[] = {
 	{ "switch_every_8_branches_both_sampled", switch_every_8_branches, true },
 	{ "switch_every_8_branches_threads", threads_switch_every_8_branches },
 	{ "agrees_with_caps", agrees_with_caps },
+	{ "after_reaping_children", after_relatives_ended, false },
+	{ "after_joining_threads", after_relatives_ended, true },
+	{ "after_set_uid_exec", after_set_uid_exec },
 	{ "migration", migration, BR_ANY },
 	{ "migration_any_call", migration, BR_ANY_CALL },
 	{ "migration_event_per_cpu", migration_with_event_per_cpu, BR_ANY },
 	{ "migration_event_per_cpu_any_call", migration_with_event_per_cpu, BR_ANY_CALL },
+	{ "migration_event_per_pmu", migration_with_event_per_pmu },
 	{ "frequency_mode", frequency_mode },
 	{ "cycles_event", cycles_event },
 	{ "group_leader", group_leader },

@@ -16,9 +16,6 @@
 #include "check.h"
 #include "task.h"
 
-#define PARANOID	"/proc/sys/kernel/perf_event_paranoid"
-#define NOBODY		65534
-
 static void cpu_wide(uint64_t branches)
 {
 	tasks_taking_turns(2, 3);
@@ -105,9 +102,7 @@ static void cgroup_event(uint64_t unused)
 /* The event is off the CPU while the other task runs. */
 static void cgroup_history(uint64_t unused)
 {
-	bool kept = cpu_wide_history_is_kept();
-
-	expect_full_or_cut(open_cgroup_of(tasks_taking_turns(1, 1), PERIOD_ANY), kept);
+	expect_full(open_cgroup_of(tasks_taking_turns(1, 1), PERIOD_ANY));
 }
 
 /* Two tasks share the period, and it is long enough for each to fill a stack. */
@@ -118,24 +113,21 @@ static struct event *open_first_cpu(uint64_t classes)
 }
 
 /* This task would use up periods too, and so bring the others' samples close together. */
-static void expect_own_history(struct event *event, bool kept)
+static void expect_own_history(struct event *event)
 {
 	need_cpus(2);
 	pin_to(machine.cpus[1]);
-	expect_full_or_cut(event, kept);
+	expect_full(event);
 }
 
 static void cpu_wide_history(uint64_t classes)
 {
-	bool kept = cpu_wide_history_is_kept();
-
 	tasks_taking_turns(1, 1);
-	expect_own_history(open_first_cpu(classes), kept);
+	expect_own_history(open_first_cpu(classes));
 }
 
 static void cpu_wide_history_of_later_tasks(uint64_t threads)
 {
-	bool kept = cpu_wide_history_is_kept();
 	struct event *event = open_first_cpu(BR_ANY);
 	struct walk *turns[] = { walk_new(1), walk_new(1) };
 
@@ -146,32 +138,29 @@ static void cpu_wide_history_of_later_tasks(uint64_t threads)
 		task_walking(turns[0]);
 		task_new(walk_second_turn, turns[1]);
 	}
-	expect_own_history(event, kept);
+	expect_own_history(event);
 }
 
 /* Only one CPU samples, as another's overflow just before would drop the history. */
 static void cpu_wide_history_with_migration(uint64_t unused)
 {
-	bool kept = cpu_wide_history_is_kept();
-
 	task_migrating(1);
 	for (unsigned int i = 1; i < machine.nr_cpus; i++)
 		event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS, .cpu = &machine.cpus[i],
 			   .period = PERIOD_NEVER);
-	expect_own_history(open_first_cpu(BR_ANY), kept);
+	expect_own_history(open_first_cpu(BR_ANY));
 }
 
 /* The two events have a history in common, which must outlive either. */
 static void cpu_wide_history_beside_task_event(uint64_t unused)
 {
-	bool kept = cpu_wide_history_is_kept();
 	struct event *task = event_open(.branches = BR_ANY | USER, .period = PERIOD_NEVER,
 					.pid = tasks_taking_turns(1, 1));
 	struct event *wide = open_first_cpu(BR_ANY);
 
-	expect_own_history(wide, kept);
+	expect_own_history(wide);
 	event_close(task);
-	expect_own_history(wide, kept);
+	expect_own_history(wide);
 }
 
 static void task_history_beside_cpu_wide_event(uint64_t unused)

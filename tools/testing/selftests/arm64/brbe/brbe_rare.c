@@ -4,6 +4,7 @@
  * driver saves its records only when a sample may soon need them. These tests
  * make that hard to foresee. The stacks must be full all the same.
  */
+#include <pthread.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -123,13 +124,60 @@ static void threads(uint64_t second_every)
 /* The two tasks share a period here too. */
 static void cpu_wide(uint64_t unused)
 {
-	bool kept = cpu_wide_history_is_kept();
-
 	server();
 	need_cpus(2);
 	pin_to(machine.cpus[1]);
-	expect_full_or_cut(event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS,
-				      .cpu = &machine.cpus[0], .period = PERIOD_RARE), kept);
+	expect_full(event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS,
+			       .cpu = &machine.cpus[0], .period = PERIOD_RARE));
+}
+
+static struct walk *sleeper;
+
+static bool is_sleepers(const struct sample *sample)
+{
+	return walk_at(sample->user_pc) == sleeper;
+}
+
+static void *sleeping_thread(void *unused)
+{
+	walk_as_owner(sleeper);
+	return NULL;
+}
+
+static void three_threads(void *unused)
+{
+	pthread_t thread;
+
+	expect(!pthread_create(&thread, NULL, sleeping_thread, NULL), "cannot start a thread");
+	walk_two_threads(turns);
+}
+
+/*
+ * Two busy threads take nearly all samples, and teach the event that little need
+ * be saved. The third cannot know where their counter will be when it wakes. It
+ * works in the kernel, or its own samples would be too rare to wait for.
+ */
+static void sleeper_beside_busy_threads(uint64_t cpu_wide)
+{
+	struct event *event;
+	long periods;
+	pid_t pid;
+
+	need_cpus(2);
+	make_turns(8);
+	turns[0]->every = 8;
+	sleeper = walk_new(1);
+	walk_add(sleeper, call_work(sleeper, MAX_WORK), call_sleep(sleeper, 2000));
+	pid = task_new(three_threads, NULL);
+	event = event_open(.branches = BR_ANY | USER, .pid = cpu_wide ? ALL_TASKS : pid,
+			   .inherit = !cpu_wide, .cpu = &machine.cpus[0], .counted = COUNT_BOTH,
+			   .period = 70001, .picks = is_sleepers);
+	pin_to(machine.cpus[1]);
+
+	expect_full(event);
+	periods = event->tally.samples / task_switches(sleeper->owner);
+	note("it sleeps for %ld periods", periods);
+	expect(periods >= 10, "that is too few");
 }
 
 static uint64_t count(int fd)
@@ -222,6 +270,8 @@ static const struct test tests[] = {
 	{ "threads", threads, 1 },
 	{ "threads_unlike", threads, 5 },
 	{ "cpu_wide", cpu_wide },
+	{ "sleeper_inherited", sleeper_beside_busy_threads, false },
+	{ "sleeper_cpu_wide", sleeper_beside_busy_threads, true },
 	{ "period_shortened", period_shortened },
 	{ "branch_rate_changes_seldom", branch_rate_changes, 100 },
 	{ "branch_rate_changes_often", branch_rate_changes, 5 },

@@ -281,7 +281,7 @@ static void check_walk(struct event *event, uint64_t branches, const struct samp
 
 	event->tally.walked++;
 	event->tally.compared += best.entries;
-	if (steps > MAX_RECORDS + 1) {
+	if (steps > MAX_RECORDS + 1 && (!event->spec.picks || event->spec.picks(sample))) {
 		event->tally.warm++;
 		event->tally.warm_entries += sample->nr;
 		event->tally.spanning += best.spans;
@@ -407,44 +407,4 @@ void expect_depth(struct event *event, unsigned int records)
 void expect_full(struct event *event)
 {
 	expect_depth(event, event->spec.pmu->records);
-}
-
-/* A kernel may do it or not. Whoever knows which can set the variable @name to 1 or 0. */
-void expect_optional(const char *name, bool done)
-{
-	const char *wanted = getenv(name);
-
-	expect(!wanted || atoi(wanted) == done, "%s is %s, but this kernel's is %d", name, wanted,
-	       done);
-}
-
-/* Finds out by trying. */
-bool cpu_wide_history_is_kept(void)
-{
-	pid_t pid = tasks_taking_turns(1, 1);
-	struct event *event = event_open(.branches = BR_ANY | USER, .pid = ALL_TASKS,
-					 .period = PERIOD_ANY);
-	bool kept;
-
-	collect(&event->tally.warm, STACKS_PER_TEST / 5, "stacks of a walk");
-	kept = event->tally.spanning;
-	event_close(event);
-	task_end(pid);
-
-	if (machine.pmu.history)
-		expect_optional("BRBE_CPU_WIDE_HISTORY", kept);
-	return kept;
-}
-
-/* For a CPU-wide or cgroup event on walks that are switched out at each action */
-void expect_full_or_cut(struct event *event, bool history_is_kept)
-{
-	if (history_is_kept) {
-		expect_full(event);
-		return;
-	}
-	collect(&event->tally.warm, STACKS_PER_TEST / 5, "stacks of a walk");
-	note("no history is kept for such events");
-	expect(!event->tally.spanning, "yet %lu stacks span a switch", event->tally.spanning);
-	expect(event->tally.compared, "and all stacks are empty");
 }

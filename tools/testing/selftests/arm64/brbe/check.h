@@ -25,9 +25,5 @@ void expect_exact(struct event *event);
 void expect_depth(struct event *event, unsigned int records);
 void expect_full(struct event *event);
 void expect_kernel(struct event *event);
-void expect_optional(const char *name, bool done);
-
-bool cpu_wide_history_is_kept(void);
-void expect_full_or_cut(struct event *event, bool history_is_kept);
 
 #endif

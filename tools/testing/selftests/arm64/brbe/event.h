@@ -87,6 +87,7 @@ struct sample {
  * @counted: the levels at which it counts, which need not be those of @branches
  * @leader: of its group
  * @pmu: default the machine's
+ * @picks: says which samples of a walk may count as warm; default all
  * @inspect: called for each sample that has passed the checker
  */
 struct event_spec {
@@ -104,6 +105,7 @@ struct event_spec {
 	enum counted counted;
 	const struct event *leader;
 	const struct pmu *pmu;
+	bool (*picks)(const struct sample *sample);
 	void (*inspect)(const struct sample *sample);
 };
 

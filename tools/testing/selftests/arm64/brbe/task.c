@@ -167,7 +167,8 @@ static void *second_thread(void *walk)
 	return NULL;
 }
 
-static void two_threads(void *arg)
+/* Runs the first of two walks that take turns, and the second in a new thread. */
+void walk_two_threads(void *arg)
 {
 	struct walk **turns = arg;
 	pthread_t thread;
@@ -179,7 +180,7 @@ static void two_threads(void *arg)
 /* A process with a thread for each of two walks that take turns */
 pid_t task_threads(struct walk *turns[2])
 {
-	return task_new(two_threads, turns);
+	return task_new(walk_two_threads, turns);
 }
 
 /* Tasks made from now on run @walk as their handler. */

@@ -21,6 +21,7 @@ void tasks_expect_alive(void);
 void walk_as_owner(void *walk);
 void walks_take_turns(struct walk *first, struct walk *second);
 void walk_second_turn(void *walk);
+void walk_two_threads(void *turns);
 void walk_handles_signal(struct walk *walk, int signal);
 
 #endif

@@ -12,6 +12,9 @@
 #include <linux/compiler.h>
 #include <linux/kernel.h>
 
+#define NOBODY		65534
+#define PARANOID	"/proc/sys/kernel/perf_event_paranoid"
+
 void note(const char *fmt, ...) __printf(1, 2);
 void __noreturn skip(const char *fmt, ...) __printf(1, 2);
 

@@ -132,6 +132,13 @@ void walk_add_moves(struct walk *walk)
 		walk_add(walk, call_move(walk, machine.cpus[i]), NO_CALL);
 }
 
+/* Writes a program that is the walk as it is now. */
+void walk_write_program(struct walk *walk, int fd)
+{
+	walk->starts_empty = true;
+	elf_write_a64(fd, walk_base(walk), (void *)walk_base(walk), WALK_DATA + sizeof(*walk));
+}
+
 /*
  * Makes a program of the walk as it is now, with a last action that executes
  * that program. Returns that action's system call.
@@ -145,8 +152,7 @@ struct call walk_add_exec(struct walk *walk)
 				AT_EMPTY_PATH);
 
 	walk_add(walk, exec, NO_CALL);
-	walk->starts_empty = true;
-	elf_write_a64(fd, walk_base(walk), (void *)walk_base(walk), WALK_DATA + sizeof(*walk));
+	walk_write_program(walk, fd);
 	return exec;
 }
 

@@ -87,6 +87,7 @@ struct call call_move(struct walk *walk, int cpu);
 struct call call_work(struct walk *walk, size_t bytes);
 void walk_add_fault(struct walk *walk);
 void walk_add_moves(struct walk *walk);
+void walk_write_program(struct walk *walk, int fd);
 struct call walk_add_exec(struct walk *walk);
 
 static inline uint64_t walk_base(const struct walk *walk)
