@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 from boot import Hardware, Report, run_rounds
-from brbe.bases import BASE, MAINLINE
 from brbe.cache import locked
 from cpus import FLAWS
 
@@ -23,9 +22,11 @@ HOST = (*STEADY, "dense", "dense-levels", "user", "switching", "exceptions", "fa
         "toggle", "toggle-wide", "throttle", "hotplug", "kvm", "sqlite", *STEADY_WIDE)
 PC = (*MOVES, "debugger-step")
 RARE = ("steady-rare", "rare", "rare-cpu-wide")
+REAL = tuple(f"{program}-{scope}" for program in ("shell", "make", "pool")
+             for scope in ("task", "inherited", "cpu-wide", "cgroup"))
 GUESTS = ("guest-restore", "guest-user", "guest-levels", "guest-shared", "guest-watched",
           "guest-watched-user")
-SCENARIOS = (*HOST, *PC, *RARE, "mid-switch", "bulk", *GUESTS)
+SCENARIOS = (*HOST, *PC, *RARE, *REAL, "mid-switch", "bulk", *GUESTS)
 VIEWS = ("host", "in-guest", "of-guest")
 # The workloads cause no SError and set no watchpoint.
 KINDS = ("b", "br", "bl", "blr", "ret", "cond", "isb", "eret", "call", "trap", "inst_debug",
@@ -52,13 +53,13 @@ QUICK: Plan = {
     SOUND[1]: HOST[::2] + ("bulk",),
     SOUND[6]: HOST + PC + RARE + ("mid-switch",) + GUESTS,
     SOUND[11]: HOST[1::2] + ("rare",),
-    SOUND[12]: HOST + PC + RARE + GUESTS,
+    SOUND[12]: HOST + PC + RARE + REAL + GUESTS,
     FLAWED[0]: ("steady-thread", "toggle-wide"),
     FLAWED[2]: ("steady-thread", "toggle-wide"),
 }
 # Guests are slow, so half of the sound machines do without.
 FULL: Plan = {
-    hardware: HOST + PC + RARE + ("mid-switch",) + ("bulk",) * 20
+    hardware: HOST + PC + RARE + REAL + ("mid-switch",) + ("bulk",) * 20
     + GUESTS * (hardware in FLAWED[:2] or hardware in SOUND and hardware.records in (16, 64))
     for hardware in MACHINES}
 # With the least number of good stacks with entries, for each view.
@@ -72,7 +73,7 @@ def fullness(counts: Counter[str], records: int) -> float:
 
 
 def whole_share(counts: Counter[str]) -> float:
-    """The stacks that are full, or reach back to their task's start or previous overflow."""
+    """The stacks that are full, or reach back to their task's start, last overflow or last move."""
     return counts["user_whole"] / max(counts["user_samples"], 1)
 
 
@@ -166,6 +167,18 @@ def test_guests_stacks_span_exits_and_restores(campaign):
             assert stacks >= 5, f"{mode}: only {stacks} {view} stacks span {span}s"
 
 
+def test_stacks_of_a_guest_reach_its_switches_and_signals(campaign):
+    counts = campaign.total("guest-watched-user", view="of-guest")
+    print(f"{counts['ends_at_switch']} stacks end at a switch, {counts['ends_at_move']} at a move")
+    assert min(counts["ends_at_switch"], counts["ends_at_move"]) >= 20, "too few"
+
+
+def test_the_hosts_events_get_samples_that_are_labelled_as_a_guests(campaign):
+    samples = campaign.total(view="host")["mislabelled"]
+    print(f"{samples} samples")
+    assert samples >= 20, "too few"
+
+
 def test_stacks_reach_each_move_of_the_user_pc(campaign):
     ended = {scenario: campaign.total(scenario)["ends_at_move"] for scenario in MOVES}
     print("stacks that end at a move: " + ", ".join(f"{n} {name}" for name, n in ended.items()))
@@ -201,15 +214,24 @@ def test_user_stacks_stay_full_across_switches(campaign):
 
 
 @pytest.mark.parametrize("scenario", STEADY_WIDE)
-def test_only_mainline_keeps_history_for_every_task(campaign, scenario):
+def test_history_is_kept_for_every_task(campaign, scenario):
     counts = campaign.kind_total(scenario)
     print(f"{counts['user_whole']} of {counts['samples']} stacks lost nothing; "
           f"{counts['across_switch']} span a switch and {counts['across_cpus']} a migration")
-    if BASE == MAINLINE:
-        assert whole_share(counts) >= 0.99
-        assert counts["across_switch"] >= counts["stacks"] / 50 and counts["across_cpus"]
-    else:
-        assert counts["stacks"] and not counts["across_switch"]
+    assert whole_share(counts) >= 0.99
+    assert counts["across_switch"] >= counts["stacks"] / 50 and counts["across_cpus"]
+
+
+@pytest.mark.parametrize("scenario", REAL)
+def test_real_programs_have_full_stacks(campaign, scenario):
+    counts, room = Counter(), 0
+    for hardware, report in campaign.kind_reports(keeps_history=True).items():
+        counts += report.total(scenario)
+        room += report.total(scenario)["samples"] * hardware.records
+    full = counts["entries"] / max(room, 1)
+    print(f"{counts['samples']} stacks are {full:.2%} full; {whole_share(counts):.2%} lost nothing "
+          f"since a fork, exec, signal or overflow; {counts['across_switch']} span a switch")
+    assert full >= 0.99 and whole_share(counts) >= 0.99
 
 
 def test_rare_samples_are_full(campaign):

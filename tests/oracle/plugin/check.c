@@ -46,6 +46,8 @@ struct walk {
 	__u32 at;		/* 0 once the log is used up */
 	unsigned int marks;	/* a MARK() for each kind that was passed so far */
 	unsigned int lately;	/* the same, since the caller cleared it */
+	bool in_user;		/* an entry so far was in user space */
+	bool switch_before_user;
 };
 
 static bool visible(__u64 filter, enum level level)
@@ -76,6 +78,7 @@ static void seek(struct walk *walk, __u32 at)
 		if (step->kind >= NR_BRANCH_KINDS) {
 			walk->marks |= MARK(step->kind);
 			walk->lately |= MARK(step->kind);
+			walk->switch_before_user |= walk->in_user && step->kind == KIND_SWITCH;
 		} else if (wanted(walk->stack->event->filter, step)) {
 			break;
 		}
@@ -103,18 +106,34 @@ static bool same_addresses(__u64 filter, const struct step *step,
 	       entry->to == (visible(filter, step->to_level) ? step->to : 0);
 }
 
+/*
+ * The host knows nothing of a guest's tasks. A stack may hold another task's
+ * branches, but must show how the guest got from them to its user space.
+ */
+static const char *barred_in_guest(const struct walk *walk)
+{
+	__u64 filter = walk->stack->event->filter;
+
+	if (!visible(filter, LEVEL_USER) ||
+	    (visible(filter, LEVEL_KERNEL) && filter & (PERF_SAMPLE_BRANCH_ANY | BY_RETURN)))
+		return NULL;
+	if (walk->lately & MARK(KIND_PC_MOVED))
+		return "history from before the guest moved the PC, which no entry shows";
+	if (walk->switch_before_user)
+		return "history from before the guest's context switch, which no entry shows";
+	return NULL;
+}
+
 /* What forbids the step at @walk to be in the stack, although it ran? */
 static const char *barred(const struct walk *walk)
 {
 	const struct oracle_event *event = walk->stack->event;
 	const struct step *step = &steps[walk->at];
 
-	/* The host knows nothing of a guest's tasks. */
 	if (event->of_guest)
-		return NULL;
-	if (walk->marks & MARK(KIND_SWITCH) &&
-	    (records_kernel(event) || (event->cpu_wide && !on_mainline)))
-		return "kernel or CPU-wide history from before a context switch";
+		return barred_in_guest(walk);
+	if (walk->marks & MARK(KIND_SWITCH) && records_kernel(event))
+		return "kernel history from before a context switch";
 	if (!visible(event->filter, LEVEL_USER) ||
 	    (step->from_level != LEVEL_USER && step->to_level != LEVEL_USER))
 		return NULL;
@@ -187,12 +206,12 @@ static bool oldest_cycles_fit(unsigned int cycles, struct walk walk, struct verd
 	return false;
 }
 
-/* Did nothing that the event must be given run between the last overflow and @walk? */
+/* Did nothing that the event must be given run after the last overflow or move, up to @walk? */
 static bool nothing_older(struct walk walk)
 {
 	while (walk.at && optional(&steps[walk.at]))
 		advance(&walk);
-	return walk.at <= walk.stack->moment->previous_irq;
+	return walk.at <= walk.stack->moment->previous_irq || walk.lately & MARK(KIND_PC_MOVED);
 }
 
 /* Is the stack the run of the log that ends at @walk? */
@@ -224,6 +243,7 @@ static const char *match(struct walk walk, struct verdict *verdict)
 			return "wrong cycles in the entry above";
 
 		verdict->matched[verdict->good++] = walk.at;
+		walk.in_user |= steps[walk.at].from_level == LEVEL_USER;
 	}
 
 	verdict->spanned = walk.lately;
@@ -271,7 +291,11 @@ void check_stack(const struct stack *stack, struct verdict *verdict)
 {
 	enum chain chain = chain_of(stack->event);
 
-	*verdict = (struct verdict){ .fault = stack->hw_idx ? "hw_idx is not 0" : NULL };
+	*verdict = (struct verdict){};
+	if (stack->hw_idx)
+		verdict->fault = "hw_idx is not 0";
+	if (stack->nr && stack->mislabelled)
+		verdict->fault = "the host's branches in a sample that is labelled as a guest's";
 	if (verdict->fault)
 		return;
 	if (stack->nr)

@@ -10,10 +10,14 @@
 #define MAX_ENTRIES	64
 #define MARK(kind)	(1U << (kind))
 
-/* A branch stack as user space received it, and when it was written. */
+/*
+ * A branch stack as user space received it, and when it was written. It is
+ * @mislabelled if its event records the host, and perf calls the sample a guest's.
+ */
 struct stack {
 	const struct oracle_event *event;
 	const struct moment *moment;
+	bool mislabelled;
 	__u64 hw_idx;
 	unsigned int nr;
 	struct perf_branch_entry entries[MAX_ENTRIES];
@@ -26,7 +30,7 @@ struct stack {
  * @matched: the step of each good entry
  * @spanned: a MARK() for each kind of mark between its entries
  * @ends_at: the same, between its oldest entry and the wanted branch before
- * @whole: it reaches back to the task's start or previous overflow
+ * @whole: it reaches back to the task's start, previous overflow or last move of the PC
  * @exact_cycles: cycle counts for which the log allowed one value alone
  * @bounded_cycles: cycle counts for which it allowed a range
  */
@@ -42,7 +46,7 @@ struct verdict {
 };
 
 extern const char * const kind_names[];
-/* There, CPU-wide events keep each task's history, and save_type and priv are implied. */
+/* There, save_type and priv are implied. */
 extern bool on_mainline;
 
 static inline bool records_kernel(const struct oracle_event *event)

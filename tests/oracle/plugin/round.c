@@ -31,13 +31,14 @@ struct event {
 
 struct counts {
 	__u64 samples;
+	__u64 mislabelled;
 	__u64 throttles;
 	__u64 faults;
 	__u64 stacks;		/* good, and not empty */
 	__u64 entries;
 	__u64 user_samples;
 	__u64 user_entries;
-	__u64 user_whole;	/* full, or as long as the last overflow allows */
+	__u64 user_whole;	/* full, or as long as the last overflow or move allows */
 	__u64 kernel_stacks;
 	__u64 kernel_in_handler;
 	__u64 across_switch;
@@ -45,6 +46,7 @@ struct counts {
 	__u64 across_exit;
 	__u64 across_restore;
 	__u64 ends_at_move;
+	__u64 ends_at_switch;
 	__u64 near_switch;	/* CPU-wide samples of the kernel, just after a switch */
 	__u64 exact_cycles;
 	__u64 bounded_cycles;
@@ -177,6 +179,7 @@ static void count_stack(struct counts *counts, const struct stack *stack,
 	counts->across_exit += !!(verdict->spanned & MARK(KIND_EXIT));
 	counts->across_restore += !!(verdict->spanned & MARK(KIND_RESTORE));
 	counts->ends_at_move += !!(verdict->ends_at & MARK(KIND_PC_MOVED));
+	counts->ends_at_switch += !!(verdict->ends_at & MARK(KIND_SWITCH));
 	if (stack->event->cpu_wide && records_kernel(stack->event))
 		counts->near_switch += near_switch(stack->moment);
 	counts->across_cpus += migrated;
@@ -233,9 +236,11 @@ static void judge(struct event *event, const struct oracle_sample *sample,
 
 	stack.event = &event->attr;
 	stack.moment = moment;
+	stack.mislabelled = interrupted_guest(sample) && !event->attr.of_guest;
 	parse_stack(sample, &stack);
 	check_stack(&stack, &verdict);
 	counts->samples++;
+	counts->mislabelled += stack.mislabelled;
 
 	if (verdict.fault) {
 		if (counts->faults++ < FAULTS_SHOWN) {
@@ -271,6 +276,7 @@ static void print_counts(enum view view)
 	const struct counts *counts = &view_counts[view];
 
 	print_count(view, "", "samples", counts->samples);
+	print_count(view, "", "mislabelled", counts->mislabelled);
 	print_count(view, "", "throttles", counts->throttles);
 	print_count(view, "", "faults", counts->faults);
 	print_count(view, "", "stacks", counts->stacks);
@@ -285,6 +291,7 @@ static void print_counts(enum view view)
 	print_count(view, "", "across_exit", counts->across_exit);
 	print_count(view, "", "across_restore", counts->across_restore);
 	print_count(view, "", "ends_at_move", counts->ends_at_move);
+	print_count(view, "", "ends_at_switch", counts->ends_at_switch);
 	print_count(view, "", "near_switch", counts->near_switch);
 	print_count(view, "", "exact_cycles", counts->exact_cycles);
 	print_count(view, "", "bounded_cycles", counts->bounded_cycles);

@@ -70,6 +70,7 @@ static void open_on_cpu(const struct event *event, int target, int cpu)
 		.exclude_kernel = !event->count_kernel,
 		.exclude_hv = !event->count_kernel,
 		.exclude_host = event->of_guest,
+		.exclude_guest = event->not_guest,
 	};
 	struct oracle_event told = {
 		.filter = event->filter,

@@ -43,6 +43,7 @@ enum scope {
  * @filter: branch_sample_type, or 0 for no branch stack
  * @grouped: join the group of the event before, which has the same scope
  * @of_guest: count and record in a guest, and not in the host
+ * @not_guest: do not count in a guest
  * @ring_mb: the size of its rings, if it is the first to use them; 0 for small ones
  */
 struct event {
@@ -55,6 +56,7 @@ struct event {
 	__u64 filter;
 	bool grouped;
 	bool of_guest;
+	bool not_guest;
 	unsigned int ring_mb;
 };
 
@@ -89,7 +91,10 @@ enum action {
 	DO_EMULATE	= 1 << 17,
 	DO_RESTART	= 1 << 18,
 	DO_EXIT		= 1 << 19,
-	DO_ALARM	= 1 << 20,	/* not an action: signals from a timer, with DO_SIGNAL */
+	DO_SHELL	= 1 << 20,
+	DO_MAKE		= 1 << 21,
+	DO_POOL		= 1 << 22,
+	DO_ALARM	= 1 << 23,	/* not an action: signals from a timer, with DO_SIGNAL */
 };
 
 struct workload {
@@ -105,6 +110,9 @@ void reap(int pid);
 void run_workload(const struct workload *workload, unsigned int threads);
 void resume_after_exec(char **argv);
 void run_vcpu(void);
+
+/* pool.c */
+void run_pool(void);
 
 /* moves.c */
 void abort_rseq(void);

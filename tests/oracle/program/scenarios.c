@@ -5,6 +5,7 @@
 #include "program.h"
 
 #define COUNTERS	6
+#define REAL_PERIOD	20011
 
 #define USER		PERF_SAMPLE_BRANCH_USER
 #define KERNEL		PERF_SAMPLE_BRANCH_KERNEL
@@ -166,6 +167,26 @@ static void open_steady_calls(void)
 static void open_steady_rare(void)
 {
 	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_ANY, 36007);
+}
+
+static void open_real_task(void)
+{
+	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_ANY, REAL_PERIOD);
+}
+
+static void open_real_inherited(void)
+{
+	open_steady(SCOPE_INHERITED, PERF_SAMPLE_BRANCH_ANY, REAL_PERIOD);
+}
+
+static void open_real_cpu_wide(void)
+{
+	open_steady(SCOPE_CPU_WIDE, PERF_SAMPLE_BRANCH_ANY, REAL_PERIOD);
+}
+
+static void open_real_cgroup(void)
+{
+	open_steady(SCOPE_CGROUP, PERF_SAMPLE_BRANCH_ANY, REAL_PERIOD);
 }
 
 static void open_rare_in(enum scope scope)
@@ -413,6 +434,7 @@ static void open_shared_in_host(void)
 
 		event.filter = random_filter(random_levels());
 		event.of_guest = !i;
+		event.not_guest = i == 2;
 		event.period *= 8;
 		open_event(&event);
 	}
@@ -472,6 +494,18 @@ static const struct scenario scenarios[] = {
 	{ "hotplug", open_hotplug, hotplug, SWITCHING, 6, 2, 12 },
 	{ "kvm", open_mixed, NULL, SWITCHING | DO_VCPU, 12, 2, 8 },
 	{ "sqlite", open_program, NULL, DO_SQLITE, 1, 1, 1 },
+	{ "shell-task", open_real_task, NULL, DO_SHELL, 1, 1 },
+	{ "shell-inherited", open_real_inherited, NULL, DO_SHELL, 1, 1 },
+	{ "shell-cpu-wide", open_real_cpu_wide, NULL, DO_SHELL, 1, 1 },
+	{ "shell-cgroup", open_real_cgroup, NULL, DO_SHELL, 1, 1 },
+	{ "make-task", open_real_task, NULL, DO_MAKE, 1, 1 },
+	{ "make-inherited", open_real_inherited, NULL, DO_MAKE, 1, 1 },
+	{ "make-cpu-wide", open_real_cpu_wide, NULL, DO_MAKE, 1, 1 },
+	{ "make-cgroup", open_real_cgroup, NULL, DO_MAKE, 1, 1 },
+	{ "pool-task", open_real_task, NULL, DO_POOL, 1, 1 },
+	{ "pool-inherited", open_real_inherited, NULL, DO_POOL, 1, 1 },
+	{ "pool-cpu-wide", open_real_cpu_wide, NULL, DO_POOL, 1, 1 },
+	{ "pool-cgroup", open_real_cgroup, NULL, DO_POOL, 1, 1 },
 	{ "rseq", open_close, NULL, DO_RSEQ, 2, 1, 3 },
 	{ "debugger-jump", open_close, NULL, DO_JUMP, 2, 1, 3 },
 	{ "debugger-step", open_close, NULL, DO_STEP, 2, 1, 3 },

@@ -156,6 +156,19 @@ static void exec_sqlite(void)
 	err(1, "sqlite3");
 }
 
+/* These two take the worker's place, so that an event on that one thread follows them. */
+static void exec_shell(void)
+{
+	execlp("sh", "sh", "real/script.sh", NULL);
+	err(1, "sh");
+}
+
+static void exec_make(void)
+{
+	execlp("make", "make", "--silent", "--jobs=4", "--directory=real", NULL);
+	err(1, "make");
+}
+
 static void run_child(void (*last_act)(void))
 {
 	__u64 seed = random_bits();
@@ -223,6 +236,9 @@ static const struct {
 	{ DO_EXEC, 60, fork_and_exec },
 	{ DO_VCPU, 1, run_vcpu },
 	{ DO_SQLITE, 1, fork_sqlite },
+	{ DO_SHELL, 1, exec_shell },
+	{ DO_MAKE, 1, exec_make },
+	{ DO_POOL, 1, run_pool },
 	{ DO_EXIT, 1, exit_guest },
 	{ DO_RESTORE, 1, have_restored },
 	{ DO_RSEQ, 1, abort_rseq },
