@@ -11,7 +11,6 @@
 
 #include <linux/cpu.h>
 #include <linux/kvm_host.h>
-#include <linux/sched/signal.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
@@ -20,36 +19,25 @@
 #include "arm_brbe.h"
 #include "arm_brbe_internal.h"
 
-static int brbe_cpuhp_state __ro_after_init;
-static struct kmem_cache *brbe_task_ctx_cache;
+/* Until the state is set up, the PMUs wait in the list. The lock guards both. */
+static int brbe_cpuhp_state;
+static HLIST_HEAD(brbe_early_pmus);
+static DEFINE_MUTEX(brbe_pmus_lock);
+
 static struct perf_branch_stack __percpu *brbe_stacks;
 
 static void brbe_event_destroy(struct perf_event *event)
 {
 	kfree(event->pmu_private);
-	static_branch_dec(&brbe_in_use);
-}
-
-static int brbe_mark_in_use(struct perf_event *event)
-{
-	/* A sibling comes with its context's mutex, which CPU hotplug takes too. */
-	if (event->group_leader == event)
-		cpus_read_lock();
-	else if (!cpus_read_trylock())
-		return restart_syscall();
-
-	static_branch_inc_cpuslocked(&brbe_in_use);
-	cpus_read_unlock();
-
-	event->destroy = brbe_event_destroy;
-	return 0;
+	if (brbe_event_keeps_history(event))
+		armpmu_task_ctx_unhold();
+	atomic_dec(&brbe_nr_events);
 }
 
 static int brbe_event_init(struct perf_event *event)
 {
 	int filter = brbe_attr_filter(&event->attr, is_kernel_in_hyp_mode());
-	struct brbe_forecast *forecast __free(kfree) = NULL;
-	int ret;
+	struct brbe_forecast *forecast;
 
 	if (filter < 0)
 		return filter;
@@ -57,24 +45,24 @@ static int brbe_event_init(struct perf_event *event)
 	event->hw.branch_reg.config = filter;
 
 	/* An inherited event never outlives its parent. */
-	if (!event->parent) {
-		forecast = kmalloc(sizeof(*forecast), GFP_KERNEL);
-		if (!forecast)
-			return -ENOMEM;
-		brbe_forecast_init(forecast);
-
-		ret = brbe_mark_in_use(event);
-		if (ret)
-			return ret;
+	if (event->parent) {
+		event->pmu_private = event->parent->pmu_private;
+		return 0;
 	}
 
-	/*
-	 * A context switch is a gap in any stack but the host's user space. Ask
-	 * last: after a failure, perf may drop a reference that it never took.
-	 */
-	if ((filter & (BRBE_LEVELS | BRBE_GUEST)) == BRBE_USER && is_sampling_event(event) &&
-	    armpmu_request_task_ctx(event))
-		event->pmu_private = no_free_ptr(forecast) ?: event->parent->pmu_private;
+	atomic_inc(&brbe_nr_events);
+	event->destroy = brbe_event_destroy;
+
+	if (!brbe_event_keeps_history(event))
+		return 0;
+
+	armpmu_task_ctx_hold();
+
+	/* An event with no forecast has nothing saved, and gets short stacks. */
+	forecast = kmalloc(sizeof(*forecast), GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN);
+	if (forecast)
+		brbe_forecast_init(forecast);
+	event->pmu_private = forecast;
 
 	return 0;
 }
@@ -94,6 +82,23 @@ static void brbe_update(struct pmu_hw_events *cpuc)
 	brbe_buffer_update(cpu);
 }
 
+/* Whether the buffer holds the branches that led to a sample of @event */
+static bool brbe_can_serve(const struct branch_records *cpu, const struct perf_event *event)
+{
+	u32 filter = brbe_event_filter(event);
+
+	if (!filter || !brbe_filter_covers(cpu->filter, filter) ||
+	    ((cpu->filter ^ filter) & BRBE_GUEST))
+		return false;
+
+	/* Whoever reads a guest's sample takes all its addresses for the guest's. */
+	if (!(filter & BRBE_GUEST) && armpmu_samples_guest(event))
+		return false;
+
+	/* An NMI may come after a context switch, and before perf is told of it. */
+	return cpu->task == current;
+}
+
 /**
  * brbe_save_stack() - give a sample its branch stack
  * @cpuc: this CPU's events
@@ -104,7 +109,7 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 		     struct perf_sample_data *data)
 {
 	struct branch_records *cpu = cpuc->branch_records;
-	struct arm_pmu_task_ctx *task_ctx = armpmu_task_ctx(event->pmu_ctx, current);
+	struct arm_pmu_task_ctx *task_ctx = armpmu_task_ctx(current);
 	struct perf_branch_stack *stack = cpu->stack;
 	struct brbe_query query = {
 		.filter		= brbe_event_filter(event),
@@ -114,15 +119,12 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 
 	stack->nr = 0;
 
-	/* An NMI may come after a context switch, and before perf is told of it. */
-	if (query.filter && brbe_filter_covers(cpu->filter, query.filter) &&
-	    !((cpu->filter ^ query.filter) & BRBE_GUEST) && cpu->task == current) {
+	if (brbe_can_serve(cpu, event)) {
 		brbe_buffer_read(cpu);
 		stack->nr = brbe_build_stack(stack->entries, &query, &cpu->copy,
 					     task_ctx ? &task_ctx->history : NULL);
 
-		/* Without user code, a thread's stack is empty whatever was saved. */
-		if (event->pmu_private && task_ctx && is_user_task(current) &&
+		if (event->pmu_private && task_ctx &&
 		    brbe_forecast_learn(event->pmu_private, &cpu->copy, &task_ctx->history,
 					cpu->size))
 			brbe_forecast_rescale(event->pmu_private, data->period,
@@ -142,6 +144,8 @@ void brbe_reset(struct arm_pmu *pmu)
 {
 	struct pmu_hw_events *cpuc = this_cpu_ptr(pmu->hw_events);
 	struct branch_records *cpu = READ_ONCE(cpuc->branch_records);
+
+	lockdep_assert_irqs_disabled();
 
 	if (!cpu)
 		return;
@@ -178,7 +182,12 @@ static void brbe_remove(struct arm_pmu *pmu)
 {
 	int cpu;
 
-	cpuhp_state_remove_instance_nocalls(brbe_cpuhp_state, &pmu->branch_node);
+	guard(mutex)(&brbe_pmus_lock);
+
+	if (brbe_cpuhp_state)
+		cpuhp_state_remove_instance_nocalls(brbe_cpuhp_state, &pmu->branch_node);
+	else
+		hlist_del(&pmu->branch_node);
 
 	for_each_cpu(cpu, &pmu->supported_cpus) {
 		struct branch_records *records = per_cpu_ptr(pmu->hw_events, cpu)->branch_records;
@@ -214,9 +223,8 @@ static int brbe_alloc(void)
 	brbe_stacks = __alloc_percpu(struct_size_t(struct perf_branch_stack, entries,
 						   BRBE_MAX_RECORDS),
 				     __alignof__(struct perf_branch_stack));
-	brbe_task_ctx_cache = KMEM_CACHE(arm_pmu_task_ctx, 0);
-	if (!cpus || !brbe_stacks || !brbe_task_ctx_cache) {
-		kmem_cache_destroy(brbe_task_ctx_cache);
+	if (!cpus || !brbe_stacks ||
+	    armpmu_task_ctx_init(sizeof(struct arm_pmu_task_ctx), brbe_history_wanted)) {
 		free_percpu(brbe_stacks);
 		free_percpu(cpus);
 		return -ENOMEM;
@@ -233,10 +241,18 @@ static int brbe_alloc(void)
 static int brbe_cpu_online(unsigned int cpu, struct hlist_node *node)
 {
 	struct arm_pmu *pmu = hlist_entry(node, struct arm_pmu, branch_node);
+	unsigned int depth = pmu->branch_depth;
 	int other;
 
-	if (pmu->branch_depth || !cpumask_test_cpu(cpu, &pmu->supported_cpus) ||
-	    !brbe_cpu_size())
+	if (!brbe_cpu_size()) {
+		if (brbe_cpus)
+			static_branch_enable_cpuslocked(&brbe_cpu_lacks_buffer);
+		return 0;
+	}
+
+	/* The PMU's own reset probes a CPU that comes online later. */
+	if (!cpumask_test_cpu(cpu, &pmu->supported_cpus) ||
+	    (depth && per_cpu_ptr(brbe_cpus, cpu)->cpuc))
 		return 0;
 
 	if (is_hyp_mode_available() && kvm_get_mode() != KVM_MODE_NONE &&
@@ -250,17 +266,18 @@ static int brbe_cpu_online(unsigned int cpu, struct hlist_node *node)
 		return 0;
 	}
 
-	/* Pairs with brbe_reset(), on a CPU that leaves an idle state. */
-	smp_wmb();
-	for_each_possible_cpu(other)
-		WRITE_ONCE(per_cpu_ptr(pmu->hw_events, other)->branch_records,
-			   per_cpu_ptr(brbe_cpus, other));
+	if (!depth) {
+		/* Pairs with brbe_reset(), on a CPU that leaves an idle state. */
+		smp_wmb();
+		for_each_possible_cpu(other)
+			WRITE_ONCE(per_cpu_ptr(pmu->hw_events, other)->branch_records,
+				   per_cpu_ptr(brbe_cpus, other));
+	}
 
-	pmu->pmu.task_ctx_cache = brbe_task_ctx_cache;
 	scoped_guard(irqsave)
 		brbe_reset(pmu);
 
-	if (pmu->pmu.dev &&
+	if (!depth && pmu->pmu.dev &&
 	    sysfs_update_group(&pmu->pmu.dev->kobj, pmu->attr_groups[ARMPMU_ATTR_GROUP_CAPS]))
 		pr_warn("could not update the capabilities of %s\n", pmu->name);
 
@@ -275,17 +292,39 @@ void brbe_probe(struct arm_pmu *pmu)
 {
 	static_assert(sizeof(struct arm_pmu_task_ctx) <= SZ_2K);
 
-	if (brbe_cpuhp_state < 0 || cpuhp_state_add_instance(brbe_cpuhp_state, &pmu->branch_node))
-		return;
-
 	pmu->branch_ops = &brbe_branch_ops;
 	pmu->pmu.sched_task = brbe_buffer_sched_task;
+
+	guard(mutex)(&brbe_pmus_lock);
+
+	if (brbe_cpuhp_state)
+		cpuhp_state_add_instance(brbe_cpuhp_state, &pmu->branch_node);
+	else
+		hlist_add_head(&pmu->branch_node, &brbe_early_pmus);
 }
 
+/* Firmware may hang at the first access, so that waits until the console is up. */
 static int __init brbe_init(void)
 {
-	brbe_cpuhp_state = cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "perf/arm/brbe:online",
-						   brbe_cpu_online, NULL);
-	return min(brbe_cpuhp_state, 0);
+	struct hlist_node *node, *next;
+	int state;
+
+	if (!brbe_firmware_allows())
+		return 0;
+
+	state = cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "perf/arm/brbe:online",
+					brbe_cpu_online, NULL);
+	if (state < 0)
+		return state;
+
+	guard(mutex)(&brbe_pmus_lock);
+
+	brbe_cpuhp_state = state;
+	hlist_for_each_safe(node, next, &brbe_early_pmus) {
+		hlist_del(node);
+		cpuhp_state_add_instance(state, node);
+	}
+
+	return 0;
 }
-subsys_initcall(brbe_init);
+late_initcall(brbe_init);

@@ -137,7 +137,7 @@ static notrace int brbe_snapshot(struct perf_branch_entry *entries,
 		isb();
 	}
 
-	brbe_unmask_nmi(daif);
+	__daif_local_irq_restore(daif);
 	return nr;
 }
 

@@ -32,6 +32,7 @@
  * the brbe guard or in the overflow handler, unless they take the guard themselves.
  */
 
+#include <linux/arm-smccc.h>
 #include <linux/irq_work.h>
 #include <linux/sched.h>
 
@@ -40,11 +41,13 @@
 #include "arm_brbe_internal.h"
 
 DEFINE_PER_CPU(enum brbe_state, brbe_cpu_state);
-DEFINE_STATIC_KEY_FALSE(brbe_in_use);
+atomic_t brbe_nr_events;
 struct branch_records __percpu *brbe_cpus __read_mostly;
 
 static void brbe_set_state(struct branch_records *cpu, enum brbe_state state, u32 filter)
 {
+	lockdep_assert_once(__daif_irqs_disabled());
+
 	raw_cpu_write(brbe_cpu_state, state);
 	cpu->filter = filter;
 	cpu->cpuc->branch_active = state != BRBE_STATE_OFF || cpu->guest_filter;
@@ -66,6 +69,11 @@ static inline void brbe_set_guest_brbcr(u64 brbcr)
 {
 	if (has_vhe())
 		write_sysreg_s(brbcr, SYS_BRBCR_EL12);
+}
+
+static inline void brbe_assert_stopped(void)
+{
+	lockdep_assert_once(!(read_sysreg_s(SYS_BRBCR_EL1) & BRBCR_ELx_ExBRE));
 }
 
 /* Unless the kernel is being recorded, to be in it has stopped the buffer. */
@@ -95,6 +103,7 @@ static inline void brbe_start(const struct branch_records *cpu, bool frozen)
 /* Start a stopped buffer with none of its records. */
 static inline void brbe_start_empty(struct branch_records *cpu)
 {
+	brbe_assert_stopped();
 	brbe_invalidate();
 
 	if (cpu->history_filter && !(cpu->filter & BRBE_GUEST)) {
@@ -113,6 +122,8 @@ static void brbe_start_again(struct branch_records *cpu, u32 filter, bool frozen
 {
 	u32 unbroken = cpu->filter;
 
+	brbe_assert_stopped();
+
 	/* A frozen buffer takes no more records, so no gap can be hidden. */
 	if (brbe_records_host(cpu, BRBE_KERNEL) && !frozen)
 		unbroken = brbe_filter_user_part(unbroken);
@@ -130,6 +141,9 @@ static void brbe_start_again(struct branch_records *cpu, u32 filter, bool frozen
  */
 void brbe_buffer_restart(struct branch_records *cpu)
 {
+	if (WARN_ON_ONCE(!cpu->filter))
+		return;
+
 	brbe_stop(cpu);
 	brbe_start_empty(cpu);
 }
@@ -143,6 +157,26 @@ static inline void brbe_read(struct branch_records *cpu)
 	brbfcr = read_sysreg_s(SYS_BRBFCR_EL1);
 	cpu->copy.frozen = brbfcr & BRBFCR_EL1_PAUSED;
 	cpu->copy.nr = brbe_read_banks(cpu->copy.records, cpu->size, brbfcr);
+}
+
+/**
+ * brbe_history_wanted() - find whether the current task's history is of any use
+ *
+ * Return: true if an event that is scheduled on this CPU keeps history.
+ */
+bool brbe_history_wanted(void)
+{
+	const struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
+	int idx;
+
+	if (!cpu->injects)
+		return false;
+
+	for_each_set_bit(idx, cpu->cpuc->branch_mask, ARMPMU_MAX_HWEVENTS)
+		if (brbe_event_keeps_history(cpu->cpuc->events[idx]))
+			return true;
+
+	return false;
 }
 
 /* Save what can be joined to later. The buffer must then be turned off. */
@@ -175,13 +209,9 @@ static inline void brbe_turn_off(struct branch_records *cpu)
  */
 static void brbe_make_way_for_guest(struct branch_records *cpu)
 {
-	struct arm_pmu_task_ctx *task_ctx = NULL;
-	int idx;
+	struct arm_pmu_task_ctx *task_ctx = armpmu_task_ctx(current);
 
-	for_each_set_bit(idx, cpu->cpuc->branch_mask, ARMPMU_MAX_HWEVENTS)
-		task_ctx = armpmu_task_ctx(cpu->cpuc->events[idx]->pmu_ctx, current) ?: task_ctx;
-
-	if (task_ctx)
+	if (task_ctx && brbe_history_wanted())
 		brbe_save(cpu, task_ctx);
 	brbe_turn_off(cpu);
 }
@@ -192,6 +222,10 @@ static void brbe_make_way_for_guest(struct branch_records *cpu)
  */
 void brbe_buffer_reset(struct branch_records *cpu)
 {
+	/* BRBCR_EL2 has a say in what EL1 records, and resets to junk. */
+	if (is_hyp_nvhe())
+		arm_smccc_1_1_hvc(HVC_INIT_BRBE, NULL);
+
 	brbe_disable_host();
 	brbe_set_guest_brbcr(BRBCR_EL1_IDLE);
 	isb();
@@ -245,8 +279,9 @@ static inline void brbe_collect_filters(struct branch_records *cpu)
 	for (; counters; counters &= counters - 1) {
 		u32 filter = brbe_event_filter(cpuc->events[__ffs(counters)]);
 
-		if (filter & BRBE_GUEST)
-			guest_filter |= filter;
+		/* A stack of a guest's user space has to end at each return there. */
+		if (unlikely(filter & BRBE_GUEST))
+			guest_filter |= filter | (filter & BRBE_USER ? BRBE_ERET : 0);
 		else
 			host_filter |= filter;
 	}
@@ -265,6 +300,9 @@ static inline void brbe_collect_filters(struct branch_records *cpu)
  */
 void brbe_buffer_update(struct branch_records *cpu)
 {
+	if (!armpmu_task_ctx(current))
+		armpmu_task_ctx_request();
+
 	brbe_collect_filters(cpu);
 	brbe_buffer_follow(cpu);
 	brbe_buffer_resume(cpu->cpuc);
@@ -277,6 +315,9 @@ static unsigned long brbe_switches(const struct task_struct *task)
 
 #define BRBE_OWED_STACKS	128
 
+/* A task may take this many time slices to fill a stack. */
+#define BRBE_SLICES_IN_REACH	16
+
 /* The PMU driver's own way to a counter adds 7% to a context switch. */
 static u32 brbe_low_count(struct perf_event *event)
 {
@@ -288,59 +329,63 @@ static u32 brbe_low_count(struct perf_event *event)
 	return read_pmevcntrn(idx);
 }
 
-/* period_left is as of the last time that the counter was set or read. */
-static s64 brbe_period_left(struct perf_event *event)
-{
-	u32 counted = brbe_low_count(event) - local64_read(&event->hw.prev_count);
-
-	return local64_read(&event->hw.period_left) - counted;
-}
-
 /*
  * The greatest need that any event has of the running task's records.
  *
- * An event that is bound to this CPU has no say in what a task saves on another,
- * and learns of it only by short stacks. If it has come to save everything, the
- * task does so elsewhere too, for long enough that a move after that is rare.
+ * The forecasts take it that the task will find its counters much as it leaves
+ * them. That is not so if others use them for long while it sleeps, or if it
+ * moves to another CPU's. A task to which that has happened saves everything,
+ * for so long that it loses under one stack in a hundred if it happens again.
  */
 static enum brbe_need brbe_need(const struct branch_records *cpu,
 				struct arm_pmu_task_ctx *task_ctx)
 {
 	unsigned long counters = cpu->cpuc->branch_mask[0];
+	u64 count_in = 0, count_out = 0, least_reach = U64_MAX;
 	enum brbe_need need = BRBE_NEED_NONE;
 
 	for (; counters; counters &= counters - 1) {
 		struct perf_event *event = cpu->cpuc->events[__ffs(counters)];
 		struct brbe_forecast *forecast = event->pmu_private;
+		/* No Arm PMU has an extra register, so this holds a count instead. */
+		u64 *at_last_switch = &event->hw.extra_reg.config;
+		u32 counted;
+		u64 reach;
 
 		if (!forecast)
 			continue;
 
-		need = max(need, brbe_forecast_need(forecast, event->hw.last_period,
-						    brbe_period_left(event)));
-		if (need && READ_ONCE(forecast->reach) >= BRBE_REACH_PERIOD) {
-			task_ctx->owed = BRBE_OWED_STACKS * cpu->size;
-			task_ctx->owed_to = cpu;
-		}
+		/* perf's figures are as of the last time that the counter was set or read. */
+		counted = brbe_low_count(event) - local64_read(&event->hw.prev_count);
+		count_in += *at_last_switch;
+		*at_last_switch = local64_read(&event->count) + counted;
+		count_out += *at_last_switch;
+
+		reach = brbe_forecast_reach(forecast, event->hw.last_period);
+		least_reach = min(least_reach, reach);
+		need = max(need, brbe_forecast_need(forecast, reach,
+						    local64_read(&event->hw.period_left) - counted));
 	}
 
-	if (!need && unlikely(task_ctx->owed > 0) && task_ctx->owed_to != cpu)
-		return BRBE_NEED_MARGIN;
+	if (!task_ctx || least_reach == U64_MAX)
+		return BRBE_NEED_NONE;
 
-	return need;
+	if (unlikely(count_in - task_ctx->count > least_reach / BRBE_SLICES_IN_REACH))
+		task_ctx->owed = BRBE_OWED_STACKS * cpu->size;
+	task_ctx->count = count_out;
+
+	return !need && unlikely(task_ctx->owed > 0) ? BRBE_NEED_MARGIN : need;
 }
 
 static inline void brbe_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
 				   const struct task_struct *task)
 {
-	enum brbe_need need = task_ctx ? brbe_need(cpu, task_ctx) : BRBE_NEED_NONE;
+	enum brbe_need need = brbe_need(cpu, task_ctx);
 
 	if (need != BRBE_NEED_NONE) {
 		brbe_save(cpu, task_ctx);
-		if (cpu->history_filter) {
-			task_ctx->task = task;
+		if (cpu->history_filter)
 			task_ctx->switches = brbe_switches(task);
-		}
 		if (task_ctx->owed > 0)
 			task_ctx->owed -= cpu->copy.nr;
 		if (need == BRBE_NEED_MARGIN)
@@ -363,6 +408,8 @@ static inline void brbe_switch_out(struct branch_records *cpu, struct arm_pmu_ta
 static inline void brbe_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
 				  const struct task_struct *task)
 {
+	lockdep_assert_once(brbe_state() == BRBE_STATE_OFF || brbe_state() == BRBE_STATE_HOST);
+
 	if (unlikely(cpu->filter))
 		brbe_turn_off(cpu);
 
@@ -372,8 +419,10 @@ static inline void brbe_switch_in(struct branch_records *cpu, struct arm_pmu_tas
 		return;
 	}
 
-	/* The task may have run where there was no call to here. */
-	if (task_ctx && task_ctx->switches == brbe_switches(task) && task_ctx->task == task)
+	/* With another count of switches, it ran where there was no call to here. */
+	if (unlikely(!task_ctx))
+		armpmu_task_ctx_request();
+	else if (task_ctx->switches == brbe_switches(task))
 		cpu->history_filter = task_ctx->history.filter;
 
 	brbe_set_state(cpu, BRBE_STATE_HOST, cpu->host_filter);
@@ -390,8 +439,10 @@ static inline void brbe_switch_in(struct branch_records *cpu, struct arm_pmu_tas
 void brbe_buffer_sched_task(struct perf_event_pmu_context *pmu_ctx, struct task_struct *task,
 			    bool sched_in)
 {
-	struct arm_pmu_task_ctx *task_ctx = armpmu_task_ctx(pmu_ctx, task);
+	struct arm_pmu_task_ctx *task_ctx = armpmu_task_ctx(task);
 	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
+
+	lockdep_assert_irqs_disabled();
 
 	if (!cpu->size)
 		return;
@@ -413,6 +464,8 @@ void brbe_buffer_sched_task(struct perf_event_pmu_context *pmu_ctx, struct task_
  */
 void brbe_buffer_read(struct branch_records *cpu)
 {
+	lockdep_assert_once(in_hardirq() && cpu->filter);
+
 	if (!cpu->sampled) {
 		cpu->sampled = true;
 		brbe_read(cpu);
@@ -459,6 +512,8 @@ void brbe_buffer_resume(struct pmu_hw_events *cpuc)
  */
 bool brbe_buffer_lend(struct branch_records *cpu, const void *token)
 {
+	WARN_ON_ONCE(brbe_state() == BRBE_STATE_LENT);
+
 	if (cpu->filter)
 		brbe_make_way_for_guest(cpu);
 
@@ -473,6 +528,8 @@ bool brbe_buffer_lend(struct branch_records *cpu, const void *token)
  */
 void brbe_buffer_take_back(struct branch_records *cpu, const void *token)
 {
+	WARN_ON_ONCE(brbe_state() != BRBE_STATE_LENT);
+
 	brbe_set_guest_brbcr(BRBCR_EL1_IDLE);
 	cpu->token = token;
 	brbe_set_state(cpu, BRBE_STATE_OFF, 0);

@@ -8,9 +8,8 @@
  *
  * How little depends on how many counts go by while a task fills a buffer. That
  * varies with the filter, with what is counted, and with who else uses the
- * counter; and a task that moves to another CPU may meet another counter
- * altogether. None of this is modelled. Each sample shows whether a quarter of
- * the event's reach would have done, and the reach follows that. So it is usually
+ * counter. None of this is modelled. Each sample shows whether a quarter of the
+ * event's reach would have done, and the reach follows that. So it is usually
  * corrected before a stack is short.
  */
 

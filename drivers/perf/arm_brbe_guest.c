@@ -7,6 +7,7 @@
 #include "arm_brbe_internal.h"
 
 DEFINE_PER_CPU(brbe_notify_t, brbe_guest_notify);
+DEFINE_STATIC_KEY_FALSE(brbe_cpu_lacks_buffer);
 
 /**
  * brbe_guest_prepare() - get ready to enter a guest that does not use the buffer
@@ -18,7 +19,9 @@ u64 brbe_guest_prepare(void)
 {
 	struct branch_records *cpu;
 
-	if (!static_branch_unlikely(&brbe_in_use))
+	lockdep_assert_preemption_disabled();
+
+	if (!brbe_in_use())
 		return 0;
 
 	guard(brbe)();
@@ -105,6 +108,16 @@ bool brbe_guest_wanted(void)
 }
 
 /**
+ * brbe_cpu_has_buffer() - find whether this CPU has a buffer of any size
+ *
+ * Return: false if a guest's accesses would be UNDEFINED here, and not trap.
+ */
+bool brbe_cpu_has_buffer(void)
+{
+	return this_cpu_ptr(brbe_cpus)->size;
+}
+
+/**
  * brbe_borrow() - take the buffer for the loaded guest
  * @token: tells this borrower from others
  * @intact: set to whether the buffer is as it was returned with @token
@@ -117,6 +130,8 @@ bool brbe_guest_wanted(void)
 bool brbe_borrow(const void *token, bool *intact)
 {
 	struct branch_records *cpu = this_cpu_ptr(brbe_cpus);
+
+	lockdep_assert_preemption_disabled();
 
 	if (!cpu->injects || cpu->size != brbe_guest_size())
 		return false;

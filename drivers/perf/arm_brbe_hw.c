@@ -19,14 +19,8 @@
  */
 unsigned int brbe_cpu_size(void)
 {
-	u64 dfr0 = __read_sysreg_by_encoding(SYS_ID_AA64DFR0_EL1);
-	u64 idr0, size;
-
-	if (!SYS_FIELD_GET(ID_AA64DFR0_EL1, BRBE, dfr0))
-		return 0;
-
-	idr0 = read_sysreg_s(SYS_BRBIDR0_EL1);
-	size = SYS_FIELD_GET(BRBIDR0_EL1, NUMREC, idr0);
+	u64 idr0 = brbe_read_idr0();
+	u64 size = SYS_FIELD_GET(BRBIDR0_EL1, NUMREC, idr0);
 
 	if (SYS_FIELD_GET(BRBIDR0_EL1, FORMAT, idr0) != BRBIDR0_EL1_FORMAT_FORMAT_0 ||
 	    SYS_FIELD_GET(BRBIDR0_EL1, CC, idr0) != BRBIDR0_EL1_CC_20_BIT ||

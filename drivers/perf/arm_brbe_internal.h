@@ -7,13 +7,19 @@
 
 #include <linux/bitfield.h>
 #include <linux/cleanup.h>
+#include <linux/irqflags.h>
 #include <linux/math64.h>
 #include <linux/perf/arm_pmu.h>
+#include <linux/perf/arm_pmu_task.h>
 #include <linux/perf/arm_pmuv3.h>
 
 #include <asm/brbe.h>
 
 /* What is __always_inline here is called from noinstr code, or before a snapshot. */
+
+/* arm_brbe_firmware.c: the first access */
+
+u64 brbe_read_idr0(void);
 
 /* arm_brbe_hw.c: access to the hardware */
 
@@ -184,12 +190,16 @@ enum brbe_need {
 	BRBE_NEED_LIKELY,
 };
 
-/* The need of an event that has @left counts to go of @period */
-static inline enum brbe_need brbe_forecast_need(struct brbe_forecast *forecast, u64 period,
+/* The reach in counts, for a period of @period */
+static inline u64 brbe_forecast_reach(const struct brbe_forecast *forecast, u64 period)
+{
+	return mul_u64_u32_shr(period, READ_ONCE(forecast->reach), BRBE_REACH_SHIFT);
+}
+
+/* The need of an event that has that @reach, and @left counts to go */
+static inline enum brbe_need brbe_forecast_need(struct brbe_forecast *forecast, s64 reach,
 						s64 left)
 {
-	s64 reach = mul_u64_u32_shr(period, READ_ONCE(forecast->reach), BRBE_REACH_SHIFT);
-
 	if (left > reach)
 		return BRBE_NEED_NONE;
 
@@ -245,46 +255,37 @@ struct branch_records {
 
 /**
  * struct arm_pmu_task_ctx - what a task takes with it from a CPU
- * @task: the task, for comparison only. When perf swaps two cloned contexts of
- *	which just one has this, it may go to the other task.
  * @switches: how many context switches the task had been through by then
+ * @count: the sum of the counts of its events by then
+ * @owed: how many more records it is to save, whatever the forecasts say
  * @history: its records
- * @owed_to: the last CPU on which an event had it save everything
- * @owed: how many more records it is to save on other CPUs, for that event
  */
 struct arm_pmu_task_ctx {
-	const struct task_struct *task;
 	unsigned long switches;
-	struct brbe_history history;
-	const struct branch_records *owed_to;
+	u64 count;
 	int owed;
+	struct brbe_history history;
 };
 
 extern struct branch_records __percpu *brbe_cpus;
 
 static __always_inline unsigned long brbe_mask_nmi(void)
 {
-	unsigned long daif = read_sysreg(daif);
+	unsigned long daif = __daif_local_save_flags();
 
-	write_sysreg(daif | PSR_I_BIT | PSR_F_BIT, daif);
-	barrier();
+	__daif_local_irq_disable();
 	return daif;
-}
-
-static inline void brbe_unmask_nmi(unsigned long daif)
-{
-	barrier();
-	write_sysreg(daif, daif);
 }
 
 /*
  * The overflow handler may be a pseudo-NMI, which can still arrive just after
- * the PMU is stopped. Whatever else uses the buffer holds this guard. Unlike
- * local_daif_restore() it leaves the mask exactly as it was, even in an NMI.
+ * the PMU is stopped. Whatever else uses the buffer holds this guard. It is not
+ * made of local_daif_restore(), which would unmask NMIs inside an NMI.
  */
 DEFINE_LOCK_GUARD_0(brbe, _T->daif = brbe_mask_nmi(),
-		    brbe_unmask_nmi(_T->daif), unsigned long daif)
+		    __daif_local_irq_restore(_T->daif), unsigned long daif)
 
+bool brbe_history_wanted(void);
 void brbe_buffer_reset(struct branch_records *cpu);
 void brbe_buffer_follow(struct branch_records *cpu);
 void brbe_buffer_update(struct branch_records *cpu);
@@ -323,6 +324,13 @@ static inline bool brbe_overflow_pending(void)
 static inline u32 brbe_event_filter(const struct perf_event *event)
 {
 	return event->hw.branch_reg.config;
+}
+
+/* A context switch is a gap in any stack but the host's user space. */
+static inline bool brbe_event_keeps_history(struct perf_event *event)
+{
+	return (brbe_event_filter(event) & (BRBE_LEVELS | BRBE_GUEST)) == BRBE_USER &&
+	       is_sampling_event(event);
 }
 
 /* arm_brbe_guest.c: guests */

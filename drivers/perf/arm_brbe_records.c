@@ -342,6 +342,21 @@ struct brbe_builder {
 	u64 cycles;
 };
 
+/* Set in the offset of each vector that is for a lower exception level */
+#define BRBE_VECTOR_LOWER_EL	BIT(10)
+
+/*
+ * A record has no level for its source, and a guest may run either level at any
+ * address. But the vector tells, except for the entry to Debug state.
+ */
+static bool brbe_exception_is_from_user(const struct brbe_record *record)
+{
+	if (record->info & BRBINFx_EL1_VALID_TARGET)
+		return record->target & BRBE_VECTOR_LOWER_EL;
+
+	return (s64)record->source >= 0;
+}
+
 /*
  * The ends of an exception or a return may be at different levels. Return the
  * VALID bits that the hardware would have set for @filter alone.
@@ -354,7 +369,7 @@ static u64 brbe_visible_ends(const struct brbe_record *record, u32 filter)
 	if (likely(!(class & filter & BRBE_TRANSITIONS)) || brbe_is_seam(record))
 		return 0;
 
-	if (class == BRBE_EXCEPTION && (s64)record->source >= 0 && !(filter & BRBE_USER))
+	if (class == BRBE_EXCEPTION && !(filter & BRBE_USER) && brbe_exception_is_from_user(record))
 		ends &= ~BRBINFx_EL1_VALID_SOURCE;
 	if (!(brbe_target_level(record->info) & filter))
 		ends &= ~BRBINFx_EL1_VALID_TARGET;
@@ -405,6 +420,19 @@ static unsigned int brbe_add_branches(struct brbe_builder *b,
 	return entry - first;
 }
 
+/*
+ * Whether @record, which the stack leaves out, is a return to a guest's user
+ * space. The guest may have switched tasks or sent a signal, and even a return to
+ * the address of the last exception may be another task's.
+ */
+static bool brbe_hides_guest_move(const struct brbe_record *record, u32 filter)
+{
+	return brbe_filter_covers(filter, BRBE_GUEST | BRBE_USER) &&
+	       brbe_type(record->info)->class == BRBE_ERET &&
+	       (record->info & BRBINFx_EL1_VALID_TARGET) &&
+	       brbe_target_level(record->info) == BRBE_USER;
+}
+
 /* Add the next @nr records. Return false if the stack ends among them. */
 static bool brbe_add_records(struct brbe_builder *b,
 			     const struct brbe_record *record, unsigned int nr)
@@ -417,6 +445,8 @@ static bool brbe_add_records(struct brbe_builder *b,
 
 		if (!is_branch && !ends) {
 			if (brbe_is_seam(record) && !brbe_seam_covers(record, b->filter))
+				return false;
+			if (unlikely(brbe_hides_guest_move(record, b->filter)))
 				return false;
 			b->cycles += brbe_cycles(record->info);
 			continue;

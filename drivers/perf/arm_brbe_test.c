@@ -12,6 +12,8 @@
 #define USER_B		0x400100ULL
 #define KERNEL_A	0xffff800080010000ULL
 #define KERNEL_B	0xffff800080010400ULL
+#define VECTOR_FROM_EL1	0xffff800080020200ULL
+#define VECTOR_FROM_EL0	0xffff800080020400ULL
 
 #define ALL_CLASSES	(BRBE_BRANCHES | BRBE_EXCEPTION | BRBE_ERET)
 #define ANY_USER	(BRBE_BRANCHES | BRBE_USER)
@@ -217,24 +219,37 @@ static void decode_both_ends_of_a_system_call(struct kunit *test)
 	struct fixture *f = test->priv;
 	struct perf_branch_entry *eret = &f->entries[0], *svc = &f->entries[1];
 
-	record(f, INFO(0x22, 1, 3), USER_A, KERNEL_A);
+	record(f, INFO(0x22, 1, 3), USER_A, VECTOR_FROM_EL0);
 	record(f, INFO(0x07, 0, 3) | MPRED, KERNEL_B, USER_A);
 
 	KUNIT_EXPECT_EQ(test, build(f, ANY_USER, 0), 0);
 
 	KUNIT_ASSERT_EQ(test, build(f, ANY_BOTH, DESCRIBED), 2);
-	KUNIT_EXPECT_TRUE(test, svc->from == USER_A && svc->to == KERNEL_A);
+	KUNIT_EXPECT_TRUE(test, svc->from == USER_A && svc->to == VECTOR_FROM_EL0);
 	KUNIT_EXPECT_TRUE(test, !svc->predicted && !svc->mispred);
 	KUNIT_EXPECT_TRUE(test, eret->from == KERNEL_B && eret->to == USER_A);
 	KUNIT_EXPECT_TRUE(test, eret->mispred && eret->priv == PERF_BR_PRIV_USER);
 
 	KUNIT_ASSERT_EQ(test, build(f, ANY_KERNEL, DESCRIBED), 2);
-	KUNIT_EXPECT_TRUE(test, !svc->from && svc->to == KERNEL_A);
+	KUNIT_EXPECT_TRUE(test, !svc->from && svc->to == VECTOR_FROM_EL0);
 	KUNIT_EXPECT_TRUE(test, eret->from == KERNEL_B && !eret->to);
 	KUNIT_EXPECT_EQ(test, (u8)eret->priv, PERF_BR_PRIV_UNKNOWN);
 
 	KUNIT_ASSERT_EQ(test, build(f, BRBE_ERET | BRBE_KERNEL, 0), 1);
 	KUNIT_EXPECT_EQ(test, eret->from, KERNEL_B);
+}
+
+static void decode_the_source_level_from_the_vector(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	/* A guest with its kernel at low addresses, and user space at high ones */
+	record(f, INFO(0x2c, 1, 3), KERNEL_A, VECTOR_FROM_EL0);
+	record(f, INFO(0x2c, 1, 3), USER_A, VECTOR_FROM_EL1);
+
+	KUNIT_ASSERT_EQ(test, build(f, ANY_KERNEL | BRBE_GUEST, 0), 2);
+	KUNIT_EXPECT_EQ(test, f->entries[0].from, USER_A);
+	KUNIT_EXPECT_EQ(test, f->entries[1].from, 0);
 }
 
 static void seam_stops_only_wider_events(struct kunit *test)
@@ -262,6 +277,21 @@ static void seam_is_told_from_a_trap(struct kunit *test)
 
 	KUNIT_ASSERT_EQ(test, build(f, ANY_BOTH, 0), 3);
 	KUNIT_EXPECT_EQ(test, f->entries[1].to, 0);
+}
+
+static void unseen_return_ends_a_guests_stack(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	record(f, INFO(0x02, 0, 3), USER_A, USER_B);
+	record(f, INFO(0x07, 0, 3), KERNEL_A, USER_B);
+	record(f, INFO(0x02, 0, 3), USER_B, USER_A);
+	record(f, INFO(0x07, 1, 3), KERNEL_A, KERNEL_B);
+
+	KUNIT_EXPECT_EQ(test, build(f, ANY_USER, 0), 2);
+	KUNIT_EXPECT_EQ(test, build(f, ANY_USER | BRBE_GUEST, 0), 1);
+	KUNIT_EXPECT_EQ(test, build(f, BRBE_DIRCALL | BRBE_LEVELS | BRBE_GUEST, 0), 1);
+	KUNIT_EXPECT_EQ(test, build(f, ANY_BOTH | BRBE_GUEST, 0), 4);
 }
 
 #define RUN_LENGTH	600
@@ -413,6 +443,11 @@ static u32 learn(struct fixture *f, struct brbe_forecast *forecast, u16 nr, u16 
 	return forecast->reach;
 }
 
+static enum brbe_need need(struct brbe_forecast *forecast, u64 period, s64 left)
+{
+	return brbe_forecast_need(forecast, brbe_forecast_reach(forecast, period), left);
+}
+
 static void forecast_follows_the_samples(struct kunit *test)
 {
 	struct brbe_forecast forecast = { .reach = BRBE_REACH_PERIOD, .patience = 1 };
@@ -449,13 +484,13 @@ static void forecast_saves_everything_while_that_is_cheap(struct kunit *test)
 	f->copy.nr = BRBE_MAX_RECORDS;
 
 	for (int samples = 0; samples < 10; samples++) {
-		KUNIT_EXPECT_NE(test, brbe_forecast_need(&forecast, 1600, 1600), BRBE_NEED_NONE);
+		KUNIT_EXPECT_NE(test, need(&forecast, 1600, 1600), BRBE_NEED_NONE);
 		brbe_forecast_learn(&forecast, &f->copy, &f->history, BRBE_MAX_RECORDS);
 	}
 	KUNIT_EXPECT_EQ(test, forecast.reach, 2 * BRBE_REACH_PERIOD);
 
-	brbe_forecast_need(&forecast, 1600, 1600);
-	brbe_forecast_need(&forecast, 1600, 800);
+	need(&forecast, 1600, 1600);
+	need(&forecast, 1600, 800);
 	brbe_forecast_learn(&forecast, &f->copy, &f->history, BRBE_MAX_RECORDS);
 	KUNIT_EXPECT_EQ(test, forecast.reach, BRBE_REACH_PERIOD);
 }
@@ -464,10 +499,10 @@ static void forecast_keeps_its_counts_when_the_period_leaps(struct kunit *test)
 {
 	struct brbe_forecast forecast = { .reach = BRBE_REACH_PERIOD / 4 };
 
-	KUNIT_EXPECT_EQ(test, brbe_forecast_need(&forecast, 1600, 401), BRBE_NEED_NONE);
-	KUNIT_EXPECT_EQ(test, brbe_forecast_need(&forecast, 1600, 400), BRBE_NEED_MARGIN);
-	KUNIT_EXPECT_EQ(test, brbe_forecast_need(&forecast, 1600, 100), BRBE_NEED_LIKELY);
-	KUNIT_EXPECT_EQ(test, brbe_forecast_need(&forecast, 1600, -5), BRBE_NEED_LIKELY);
+	KUNIT_EXPECT_EQ(test, need(&forecast, 1600, 401), BRBE_NEED_NONE);
+	KUNIT_EXPECT_EQ(test, need(&forecast, 1600, 400), BRBE_NEED_MARGIN);
+	KUNIT_EXPECT_EQ(test, need(&forecast, 1600, 100), BRBE_NEED_LIKELY);
+	KUNIT_EXPECT_EQ(test, need(&forecast, 1600, -5), BRBE_NEED_LIKELY);
 
 	brbe_forecast_rescale(&forecast, 1600, 2000);
 	KUNIT_EXPECT_EQ(test, forecast.reach, BRBE_REACH_PERIOD / 4);
@@ -485,8 +520,10 @@ static struct kunit_case brbe_test_cases[] = {
 	KUNIT_CASE(decode_only_the_fields_asked_for),
 	KUNIT_CASE(decode_cycles),
 	KUNIT_CASE(decode_both_ends_of_a_system_call),
+	KUNIT_CASE(decode_the_source_level_from_the_vector),
 	KUNIT_CASE(seam_stops_only_wider_events),
 	KUNIT_CASE(seam_is_told_from_a_trap),
+	KUNIT_CASE(unseen_return_ends_a_guests_stack),
 	KUNIT_CASE(history_agrees_with_a_plain_list),
 	KUNIT_CASE(forecast_follows_the_samples),
 	KUNIT_CASE(forecast_saves_everything_while_that_is_cheap),

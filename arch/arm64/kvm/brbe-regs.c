@@ -10,32 +10,6 @@
 
 #include "brbe-regs.h"
 
-static bool guest_brbe __ro_after_init = true;
-
-static int __init early_kvm_brbe_cfg(char *arg)
-{
-	return kstrtobool(arg, &guest_brbe);
-}
-early_param("kvm-arm.brbe", early_kvm_brbe_cfg);
-
-/**
- * kvm_brbe_size() - find the size of the buffer that a vCPU is offered
- * @vcpu: the vCPU
- *
- * This does not depend on ID_AA64DFR0_EL1, which user space may write at any
- * point after it has asked for the list of registers.
- *
- * Return: the number of records, or zero.
- */
-unsigned int kvm_brbe_size(const struct kvm_vcpu *vcpu)
-{
-	if (!guest_brbe || !kvm_vcpu_has_pmu(vcpu) || vcpu_has_nv(vcpu) ||
-	    is_protected_kvm_enabled())
-		return 0;
-
-	return brbe_guest_size();
-}
-
 static bool is_record_reg(u32 reg)
 {
 	return sys_reg_CRn(reg) == sys_reg_CRn(SYS_BRBINF_EL1(0));
@@ -57,7 +31,8 @@ static unsigned int record_number(u32 reg)
  */
 bool kvm_brbe_has_reg(const struct kvm_vcpu *vcpu, u32 reg)
 {
-	return (is_record_reg(reg) ? record_number(reg) : 0) < kvm_brbe_size(vcpu);
+	return READ_ONCE(vcpu->kvm->arch.brbe.listed) &&
+	       (is_record_reg(reg) ? record_number(reg) : 0) < kvm_brbe_size(vcpu);
 }
 
 /* Both the record and the injection registers choose their part by op2. */
@@ -133,30 +108,15 @@ u64 kvm_brbe_get_reg(struct kvm_vcpu *vcpu, u32 reg)
 	return *saved_reg(&vcpu->arch.brbe, reg);
 }
 
-/**
- * kvm_brbe_set_reg() - write a register in a vCPU's saved state
- * @vcpu: the vCPU
- * @reg: the encoding of a register that it has
- * @val: the new value
- *
- * Records are kept as they come, since their registers come in any order. They
- * are checked when the vCPU next borrows the buffer.
- *
- * Return: 0, or -EINVAL if the state is that of another kind of buffer.
- */
-int kvm_brbe_set_reg(struct kvm_vcpu *vcpu, u32 reg, u64 val)
+static void set_saved_reg(struct kvm_brbe *brbe, u32 reg, u64 val)
 {
-	struct kvm_brbe *brbe = &vcpu->arch.brbe;
-
 	switch (reg) {
-	case SYS_BRBIDR0_EL1:
-		return val == guest_brbidr0(vcpu) ? 0 : -EINVAL;
 	case SYS_BRBCR_EL1:
 		brbe->brbcr = clean_brbcr(val);
-		return 0;
+		return;
 	case SYS_BRBFCR_EL1:
 		brbe->brbfcr = clean_brbfcr(val);
-		return 0;
+		return;
 	case SYS_BRBINFINJ_EL1:
 		val &= ~BRBINFx_EL1_UNUSED;
 		break;
@@ -166,6 +126,41 @@ int kvm_brbe_set_reg(struct kvm_vcpu *vcpu, u32 reg, u64 val)
 	brbe->saved_on_cpu = -1;
 	if (is_record_reg(reg))
 		brbe->nr_used = max(brbe->nr_used, record_number(reg) + 1);
+}
+
+/**
+ * kvm_brbe_set_reg() - handle user space's write of a register, listed or not
+ * @vcpu: the vCPU
+ * @reg: the register's encoding
+ * @val: the new value
+ *
+ * Records are kept as they come, since their registers come in any order. They
+ * are checked when the vCPU next borrows the buffer.
+ *
+ * Return: 0, -ENOENT if there can be no such register, or -EINVAL if the guest
+ * has a buffer and the state is that of another kind.
+ */
+int kvm_brbe_set_reg(struct kvm_vcpu *vcpu, u32 reg, u64 val)
+{
+	unsigned int size = kvm_brbe_size(vcpu);
+	struct kvm *kvm = vcpu->kvm;
+
+	if (!size)
+		return -ENOENT;
+
+	if (is_record_reg(reg) && record_number(reg) >= size)
+		return kvm_brbe_is_certain(kvm) ? -ENOENT : 0;
+
+	if (reg == SYS_BRBIDR0_EL1) {
+		bool other_size = val != guest_brbidr0(vcpu);
+
+		if (other_size && kvm_brbe_is_certain(kvm))
+			return -EINVAL;
+
+		WRITE_ONCE(kvm->arch.brbe.other_size, other_size);
+	} else {
+		set_saved_reg(&vcpu->arch.brbe, reg, val);
+	}
 
 	return 0;
 }
@@ -196,13 +191,13 @@ void kvm_brbe_write(struct kvm_vcpu *vcpu, u32 reg, u64 val)
 
 	kvm_brbe_settle_freeze(vcpu);
 	if (reg == SYS_BRBCR_EL1 || reg == SYS_BRBFCR_EL1)
-		kvm_brbe_set_reg(vcpu, reg, val);
+		set_saved_reg(brbe, reg, val);
 
 	kvm_brbe_activate(vcpu);
 
 	/* On a CPU that cannot serve it, the write must at least not be lost. */
 	if (brbe_state() != BRBE_STATE_LENT) {
-		kvm_brbe_set_reg(vcpu, reg, val);
+		set_saved_reg(brbe, reg, val);
 		return;
 	}
 

@@ -212,6 +212,9 @@ void kvm_brbe_activate(struct kvm_vcpu *vcpu)
 {
 	struct kvm_brbe *brbe = &vcpu->arch.brbe;
 
+	lockdep_assert_preemption_disabled();
+	lockdep_assert_once(kvm_get_running_vcpu() == vcpu);
+
 	if (brbe_state() != BRBE_STATE_LENT && !borrow_buffer(vcpu))
 		return;
 
@@ -258,6 +261,13 @@ static void make_way_for_perf(struct kvm_vcpu *vcpu)
 	kvm_vcpu_update_brbe_traps(vcpu);
 }
 
+/* Where no first access would trap, the failure to borrow has to come now. */
+static bool needs_buffer(struct kvm_vcpu *vcpu)
+{
+	return kvm_has_brbe(vcpu->kvm) &&
+	       ((vcpu->arch.brbe.brbcr & BRBCR_ELx_ENABLES) || !brbe_cpu_has_buffer());
+}
+
 /**
  * kvm_brbe_sync() - make the buffer ready for the guest to be entered
  * @vcpu: the loaded vCPU
@@ -274,7 +284,7 @@ void kvm_brbe_sync(struct kvm_vcpu *vcpu)
 		settle_freeze(vcpu);
 		freeze_if_due(vcpu);
 		make_way_for_perf(vcpu);
-	} else if ((brbe->brbcr & BRBCR_ELx_ENABLES) && kvm_has_brbe(vcpu->kvm)) {
+	} else if (needs_buffer(vcpu)) {
 		kvm_brbe_activate(vcpu);
 	}
 

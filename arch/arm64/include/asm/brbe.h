@@ -8,6 +8,7 @@
 
 #include <linux/jump_label.h>
 #include <linux/percpu.h>
+#include <linux/perf_event.h>
 #include <linux/thread_info.h>
 #include <linux/types.h>
 
@@ -55,6 +56,14 @@ unsigned int brbe_read_banks(struct brbe_record *records, unsigned int size,
 			     u64 brbfcr);
 unsigned int brbe_clean_records(struct brbe_record *records, unsigned int nr);
 
+#ifdef CONFIG_ARM64_BRBE
+bool brbe_firmware_allows(void);
+bool try_emulate_brbidr(struct pt_regs *regs, u32 insn);
+#else
+static inline bool brbe_firmware_allows(void) { return true; }
+static inline bool try_emulate_brbidr(struct pt_regs *regs, u32 insn) { return false; }
+#endif
+
 /* BRB IALL. It is ordered against branches and record reads only by an ISB. */
 static __always_inline void brbe_invalidate(void)
 {
@@ -90,8 +99,27 @@ enum brbe_state {
 
 DECLARE_PER_CPU(enum brbe_state, brbe_cpu_state);
 
-/* Whether any event with a branch stack exists */
-DECLARE_STATIC_KEY_FALSE(brbe_in_use);
+/* How many events with a branch stack exist, not counting inherited ones */
+extern atomic_t brbe_nr_events;
+
+/*
+ * perf sets this key before it schedules an event with a branch stack, and is
+ * slow to clear it. A key of the driver's own could not be set in event_init(),
+ * which may hold a mutex that CPU hotplug takes.
+ */
+static __always_inline bool brbe_may_record(void)
+{
+#ifdef CONFIG_ARM64_BRBE
+	return static_branch_unlikely(&perf_sched_events);
+#else
+	return false;
+#endif
+}
+
+static __always_inline bool brbe_in_use(void)
+{
+	return brbe_may_record() && atomic_read(&brbe_nr_events);
+}
 
 static __always_inline enum brbe_state brbe_state(void)
 {
@@ -110,14 +138,13 @@ void brbe_sdei_exit(void);
  */
 static __always_inline void brbe_enter_from_user(struct pt_regs *regs)
 {
-	if (static_branch_unlikely(&brbe_in_use))
+	if (brbe_may_record())
 		current_thread_info()->entry_pc = regs->pc;
 }
 
 static __always_inline void brbe_exit_to_user(struct pt_regs *regs)
 {
-	if (static_branch_unlikely(&brbe_in_use) &&
-	    unlikely(regs->pc != current_thread_info()->entry_pc))
+	if (brbe_may_record() && unlikely(regs->pc != current_thread_info()->entry_pc))
 		brbe_user_pc_moved();
 }
 #else
@@ -145,7 +172,7 @@ static __always_inline u64 brbe_kprobe_enter(unsigned long esr)
 	unsigned long imm = esr & ESR_ELx_BRK64_ISS_COMMENT_MASK;
 	u64 brbcr;
 
-	if (!IS_ENABLED(CONFIG_ARM64_BRBE) || !static_branch_likely(&brbe_in_use))
+	if (unlikely(!brbe_may_record()))
 		return 0;
 
 	if (unlikely(imm != KPROBES_BRK_IMM && imm != KRETPROBES_BRK_IMM) ||
@@ -173,11 +200,15 @@ static __always_inline void brbe_kprobe_exit(u64 brbcr)
 typedef void (*brbe_notify_t)(void);
 DECLARE_PER_CPU(brbe_notify_t, brbe_guest_notify);
 
+/* A CPU without a buffer has come online after one that has a buffer. */
+DECLARE_STATIC_KEY_FALSE(brbe_cpu_lacks_buffer);
+
 u64 brbe_guest_prepare(void);
 void brbe_guest_pc_moved(void);
 void __brbe_guest_put(void);
 unsigned int brbe_guest_size(void);
 bool brbe_guest_wanted(void);
+bool brbe_cpu_has_buffer(void);
 bool brbe_borrow(const void *token, bool *intact);
 void brbe_return(const void *token);
 

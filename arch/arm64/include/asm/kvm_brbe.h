@@ -7,6 +7,7 @@
 
 #include <asm/brbe.h>
 
+struct kvm;
 struct kvm_vcpu;
 
 /**
@@ -36,6 +37,27 @@ struct kvm_brbe {
 	struct brbe_record records[BRBE_MAX_RECORDS];
 };
 
+/* The values of kvm-arm.brbe */
+enum kvm_brbe_mode {
+	KVM_BRBE_OFF,
+	KVM_BRBE_REQUEST,
+	KVM_BRBE_ON,
+};
+
+/**
+ * struct kvm_vm_brbe - what user space has made of a VM's branch record buffers
+ * @mode: kvm-arm.brbe, when the VM was created
+ * @listed: user space sees the registers. This is never cleared.
+ * @asked: its last write of the ID field gave the guest the extension
+ * @other_size: its last write of BRBIDR0_EL1 was for another kind of buffer
+ */
+struct kvm_vm_brbe {
+	enum kvm_brbe_mode mode;
+	bool listed;
+	bool asked;
+	bool other_size;
+};
+
 #define kvm_has_brbe(kvm)						\
 	(IS_ENABLED(CONFIG_KVM_ARM_BRBE) && kvm_has_feat((kvm), ID_AA64DFR0_EL1, BRBE, IMP))
 
@@ -51,10 +73,12 @@ static __always_inline bool kvm_brbe_can_freeze(const struct kvm_brbe *brbe)
 }
 
 #ifdef CONFIG_KVM_ARM_BRBE
+void kvm_brbe_init_vm(struct kvm *kvm);
 void kvm_brbe_request_sync(void);
 void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu);
 void kvm_brbe_settle_freeze(struct kvm_vcpu *vcpu);
 #else
+static inline void kvm_brbe_init_vm(struct kvm *kvm) { }
 static inline void kvm_brbe_request_sync(void) { }
 static inline void kvm_brbe_exception_injected(struct kvm_vcpu *vcpu) { }
 static inline void kvm_brbe_settle_freeze(struct kvm_vcpu *vcpu) { }
