@@ -437,28 +437,26 @@ FIXTURE_TEARDOWN(return_to_user)
 
 TEST_F(return_to_user, ends_the_stack_unless_it_is_shown)
 {
-	unsigned int i, whole = 0, joined = 0;
+	unsigned int i, rounds = 0, joined = 0;
 	const struct host_sample *sample;
 	struct host_event event;
 
 	sample_exceptions(&event, variant->type | PERF_SAMPLE_BRANCH_USER |
 				  (variant->kernel ? PERF_SAMPLE_BRANCH_KERNEL : 0), false);
 	while ((sample = host_event_next(&event))) {
-		int step, newer = -1, steps = 0;
+		bool began = false;
 
+		/* Before its first step, a round has only the way from the ERET to the trail. */
 		for (i = 0; i < sample->nr; i++) {
-			step = step_of(&sample->entries[i]);
-			if (step < 0)
-				continue;
+			u64 from = sample->entries[i].from;
 
-			joined += !newer;
-			newer = step;
-			steps++;
+			joined += began && (from < (u64)brbe_walk_el0 || from >= (u64)brbe_trail);
+			began |= step_of(&sample->entries[i]) == 0;
 		}
-		whole += steps >= ROUND_STEPS;
+		rounds += began;
 	}
 
-	EXPECT_EQ(whole > 0, !is_protected());
+	EXPECT_EQ(rounds > 0, !is_protected());
 	EXPECT_EQ(joined > 0, variant->shown && !is_protected());
 }
 
