@@ -40,6 +40,8 @@ idle() {
     return 1
 }
 """
+PLAIN_SAMPLING = f"{SELFTESTS}/brbe_open open_agrees_with_caps *_without_stacks"
+NO_CAPS = """[ -z "$(find /sys/devices -path '*/caps/branch*')" ]"""
 # Of the junk in BRBCR_EL2, one value in four enables both cycle counts and prediction flags.
 FIELDS = f"{SELFTESTS}/brbe_fields default_fields"
 
@@ -64,12 +66,11 @@ def run(machine, host, script, **options):
 
 def run_without_brbe(machine, host, firmware, append=""):
     """A guest that was offered the buffer would fail as_offered, since it could not use it."""
-    work = f"{SELFTESTS}/brbe_open open_agrees_with_caps *_without_stacks"
+    work = PLAIN_SAMPLING
     if host not in WITHOUT_KVM:
         work += "; kvm/brbe_hidden -t registers_follow_the_offer -t as_offered"
     return run(machine, host,
-               f"on 1; {work}; replug; idle; {work}; on 0; idle; {work}; "
-               "[ -z \"$(find /sys/devices -path '*/caps/branch*')\" ]",
+               f"on 1; {work}; replug; idle; {work}; on 0; idle; {work}; {NO_CAPS}",
                cpu=f"{firmware},{LOSES_STATE}", append=f"kvm-arm.brbe=on {append}")
 
 
@@ -78,15 +79,22 @@ def test_undefined_turns_brbe_off(machine, host):
     assert run_without_brbe(machine, host, UNDEF) == [CHECKING, FORBIDDEN]
 
 
+@hosts("vhe", "nvhe")
+def test_undefined_on_the_only_cpu_with_brbe_which_comes_late(machine, host):
+    script = f"echo 1 >/sys/devices/system/cpu/cpu1/online; on 1; {PLAIN_SAMPLING}; {NO_CAPS}"
+    assert run(machine, host, script, cpu=f"{UNDEF},brbe-records-per-cpu=0:64",
+               append="maxcpus=1") == [CHECKING, FORBIDDEN]
+
+
 @hosts(*HOSTS, quick=("protected",))
 def test_nobrbe_avoids_the_hang(machine, host):
     assert run_without_brbe(machine, host, HANGS, "arm64.nobrbe") == []
 
 
-@pytest.mark.parametrize("smp", [pytest.param(1, marks=pytest.mark.slow), 4])
+@pytest.mark.parametrize("smp, append", [(1, "quiet"), (4, "")], ids=("quiet", "4-cpus"))
 @hosts(*HOSTS, quick=("nvhe",))
-def test_a_hang_names_the_way_out(machine, host, smp, tmp_path):
-    hanging = booting(machine, host, cpu=HANGS, smp=smp)
+def test_a_hang_names_the_way_out(machine, host, smp, append, tmp_path):
+    hanging = booting(machine, host, append, smp, cpu=HANGS)
     deadline = time.monotonic() + 120
     with hanging.running(hanging.command(ROOTFS), tmp_path) as qemu:
         while "the firmware hangs" not in (tmp_path / "qemu").read_text():
