@@ -9,6 +9,7 @@ IP, TID, TIME, ADDR, ID, CPU, PERIOD, BRANCH_STACK, IDENTIFIER = (
     1 << bit for bit in (0, 1, 2, 3, 6, 7, 8, 11, 16))
 WORDS_BEFORE_STACK = (IDENTIFIER, IP, TID, TIME, ADDR, ID, CPU, PERIOD)
 BRANCH_HW_INDEX = 1 << 17
+CPUMODE_MASK, GUEST_MODES = 7, (4, 5)
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Sample:
     event: int  # its place on the command line
     ip: int
     entries: list[Entry]
+    in_guest: bool
 
 
 def read(path: Path) -> list[Sample]:
@@ -44,15 +46,16 @@ def read(path: Path) -> list[Sample]:
 
     samples, end = [], offset + size
     while offset < end:
-        kind, _, length = struct.unpack_from("<IHH", data, offset)
+        kind, misc, length = struct.unpack_from("<IHH", data, offset)
         if kind == RECORD_SAMPLE:
             *words, count = struct.unpack_from(f"<{len(fields) + 1}Q", data, offset + 8)
             values = dict(zip(fields, words))
             stack = offset + 8 * (len(fields) + 2 + bool(branch_sample_type & BRANCH_HW_INDEX))
+            entries = struct.iter_unpack("<3Q", data[stack:stack + 24 * count])
             samples.append(Sample(
                 events.get(values.get(IDENTIFIER, values.get(ID, 0)), 0), values[IP],
                 [Entry(source, target, x >> 4 & 0xffff, x >> 20 & 0xf, x >> 26 & 0xf, x >> 30 & 7)
-                 for source, target, x in struct.iter_unpack("<3Q", data[stack:stack + 24 * count])]
-            ))
+                 for source, target, x in entries],
+                misc & CPUMODE_MASK in GUEST_MODES))
         offset += length
     return samples

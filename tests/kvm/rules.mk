@@ -36,8 +36,8 @@ demo-kvm: $(KVM_GUEST) ## Profile in a KVM guest while it is saved and restored
 	@PYTHONPATH="$$PYTHONPATH:tests/host" $(PYTHON) tests/kvm/demo.py
 test-kvm: qemu kernel rootfs kvm-selftests ## Run KVM's selftests on a few kinds of host
 	@$(QUICK) tests/kvm/test_kvm.py tests/kvm/test_late_cpu.py tests/kvm/test_released.py
-test-kvm-guest: $(KVM_GUEST) selftests ## Test Linux as a guest of Debian's QEMU, under VHE
-	@$(QUICK) tests/kvm/test_guest.py
+test-kvm-guest: $(KVM_GUEST) selftests profile-parts ## Test Linux as a guest of Debian's QEMU, under VHE
+	@$(QUICK) tests/kvm/test_guest.py tests/kvm/test_perf_kvm.py
 test-kvm-full: $(KVM_GUEST) selftests kvm-selftests ## Do both on the other kinds of host (slow)
 	@$(SLOW) tests/kvm/test_kvm.py::test_full tests/kvm/test_guest.py \
 		--deselect kvm/test_guest.py::test_all_selftests

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs the shell blocks of docs/recipes.md as they stand."""
+"""Takes commands out of the manuals, and runs those of docs/recipes.md as they stand."""
 import re
 import shutil
 from dataclasses import dataclass
@@ -21,6 +21,12 @@ def find(pattern: str, text: str) -> str:
 def block(heading: str) -> str:
     page = (REPO / "docs/recipes.md").read_text()
     return find(rf"^## {re.escape(heading)}\n(?:(?!## ).*\n)*?```sh\n((?:.*\n)*?)```", page)
+
+
+def example(page: str, start: str) -> str:
+    """What a manual gives from these words on, to the end of its block or its quotation"""
+    text = (REPO / page).read_text().replace("\\-", "-")
+    return find(rf"(?:^ *|`)({re.escape(start)}[^`]*?)\n?(?:`|\n\n|\n\.EE|\Z)", text)
 
 
 def fetch_bzip2(work: Path) -> Path:

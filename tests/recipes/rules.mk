@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-PACKAGES += binutils-aarch64-linux-gnu
+PACKAGES += binutils-aarch64-linux-gnu man-db
 LLVM_PACKAGES := bolt-19 clang-19 lld-19 llvm-19 libbpf-dev
 
 $(BUILD)/tools/taken.so: tests/recipes/taken.c | qemu
@@ -8,6 +8,7 @@ $(BUILD)/tools/taken.so: tests/recipes/taken.c | qemu
 		$$(pkgconf --cflags glib-2.0) -o $@ $<
 
 .PHONY: perf recipes bzip2 test-tools test-tools-full test-tools-perf test-tools-llvm test-tools-btf
+.PHONY: test-manuals
 perf: kernel-source | build-packages ## Build the series' perf for arm64, in build/tools/perf
 	@$(PYTHON) tests/recipes/build_perf.py $(OBJ)/perf
 recipes: qemu kernel rootfs profile-parts bzip2 ## Get what docs/recipes.md needs
@@ -18,7 +19,9 @@ test-tools: qemu kernel rootfs selftests profile-parts bzip2 ## Test BPF snapsho
 	@$(QUICK) tests/recipes
 test-tools-full: perf $(BUILD)/tools/taken.so kernel-btf
 test-tools-full: recipes selftests ## Also perf's own tests, BOLT, AutoFDO and fexit (slow)
-	@$(PYTEST) tests/recipes
+	@$(PYTEST) tests/recipes --ignore tests/recipes/test_manuals.py
+test-manuals: qemu kernel rootfs $(BUILD)/model/test.img ## Run the other manuals' commands as they stand (slow)
+	@$(PYTEST) -n 0 tests/recipes/test_manuals.py
 test-tools-perf: qemu kernel rootfs profile-parts bzip2 perf
 	@$(SLOW) tests/recipes/test_own_perf.py
 test-tools-llvm: recipes $(BUILD)/tools/taken.so

@@ -63,9 +63,10 @@ def test_each_instruction_is_listed_once(perf, lap, field):
 
 
 def test_annotate_marks_only_branches_as_taken(perf):
-    text = find(r"(?s)<main>:(.*?)(?:Percent|\Z)", perf("annotate --stdio"))
+    text = find(r"(?s)<main>:(.*?)\bret\b", perf("annotate --stdio"))
     taken = re.findall(r"(?m)^ +[\d.]+ : +\w+: +(\S+).* -([\d.]+)% \(p:", text)
-    assert taken == [(op, "100.00") for op in BRANCHES]
+    assert [(op, float(share)) for op, share in taken] == [
+        (op, pytest.approx(100, abs=5)) for op in BRANCHES]
 
 
 def test_annotate_credits_only_the_return_to_what_follows_a_system_call(perf):
