@@ -28,8 +28,10 @@
  * To restart it is to stop it, empty it and start it. To read it is to copy its
  * records, and to save them is to add that copy to the task's history.
  *
- * The buffer is left running when the PMU is stopped. These functions run under
- * the brbe guard or in the overflow handler, unless they take the guard themselves.
+ * The buffer is left running when the PMU is stopped. It also stays in HOST across
+ * a context switch, if the events are all the CPU's and want only user space.
+ * These functions run under the brbe guard or in the overflow handler, unless they
+ * take the guard themselves.
  */
 
 #include <linux/arm-smccc.h>
@@ -56,6 +58,11 @@ static void brbe_set_state(struct branch_records *cpu, enum brbe_state state, u3
 static bool brbe_records_host(const struct branch_records *cpu, u32 level)
 {
 	return (cpu->filter & (BRBE_GUEST | level)) == level;
+}
+
+static bool brbe_records_only_user(const struct branch_records *cpu)
+{
+	return (cpu->filter & (BRBE_GUEST | BRBE_LEVELS)) == BRBE_USER;
 }
 
 /* Under VHE the name BRBCR_EL1 reaches BRBCR_EL2. */
@@ -85,7 +92,7 @@ static inline void brbe_stop(const struct branch_records *cpu)
 	}
 }
 
-static inline void brbe_start(const struct branch_records *cpu, bool frozen)
+static __always_inline void brbe_start(const struct branch_records *cpu, bool frozen)
 {
 	u64 brbcr = brbe_filter_brbcr(cpu->filter);
 
@@ -100,8 +107,8 @@ static inline void brbe_start(const struct branch_records *cpu, bool frozen)
 	isb();
 }
 
-/* Start a stopped buffer with none of its records. */
-static inline void brbe_start_empty(struct branch_records *cpu)
+/* Empty a stopped buffer for the current task. */
+static __always_inline void brbe_empty(struct branch_records *cpu)
 {
 	brbe_assert_stopped();
 	brbe_invalidate();
@@ -114,6 +121,12 @@ static inline void brbe_start_empty(struct branch_records *cpu)
 
 	cpu->task = current;
 	cpu->token = NULL;
+}
+
+/* Start a stopped buffer with none of its records. */
+static __always_inline void brbe_start_empty(struct branch_records *cpu)
+{
+	brbe_empty(cpu);
 	brbe_start(cpu, false);
 }
 
@@ -179,10 +192,10 @@ bool brbe_history_wanted(void)
 	return false;
 }
 
-/* Save what can be joined to later. The buffer must then be turned off. */
+/* Save what can be joined to later. The buffer must then be emptied before use. */
 static noinline void brbe_save(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx)
 {
-	if (!cpu->injects || !brbe_records_host(cpu, BRBE_USER))
+	if (!cpu->injects || !brbe_records_host(cpu, BRBE_USER) || cpu->task != current)
 		return;
 
 	brbe_read(cpu);
@@ -192,7 +205,7 @@ static noinline void brbe_save(struct branch_records *cpu, struct arm_pmu_task_c
 	}
 }
 
-static inline void brbe_turn_off(struct branch_records *cpu)
+static __always_inline void brbe_turn_off(struct branch_records *cpu)
 {
 	brbe_disable_host();
 	if (brbe_records_host(cpu, BRBE_KERNEL))
@@ -318,15 +331,20 @@ static unsigned long brbe_switches(const struct task_struct *task)
 /* A task may take this many time slices to fill a stack. */
 #define BRBE_SLICES_IN_REACH	16
 
-/* The PMU driver's own way to a counter adds 7% to a context switch. */
+/*
+ * To call the PMU driver for a counter adds a tenth to a context switch. An event
+ * with a forecast is never on the cycle counter. A long one is on two counters,
+ * the lower half first, unless the counters themselves are long.
+ */
 static u32 brbe_low_count(struct perf_event *event)
 {
-	int idx = event->hw.idx;
+	unsigned int idx = event->hw.idx;
 
-	if (unlikely(idx >= ARMV8_PMU_MAX_GENERAL_COUNTERS || (event->hw.flags & ARMPMU_EVT_64BIT)))
-		return to_arm_pmu(event->pmu)->read_counter(event);
+	if (unlikely(event->hw.flags & ARMPMU_EVT_64BIT) &&
+	    !is_pmuv3p5(to_arm_pmu(event->pmu)->pmuver))
+		idx--;
 
-	return read_pmevcntrn(idx);
+	return likely(idx < ARMV8_PMU_MAX_GENERAL_COUNTERS) ? read_pmevcntrn(idx) : read_pmicntr();
 }
 
 /*
@@ -340,12 +358,13 @@ static u32 brbe_low_count(struct perf_event *event)
 static enum brbe_need brbe_need(const struct branch_records *cpu,
 				struct arm_pmu_task_ctx *task_ctx)
 {
-	unsigned long counters = cpu->cpuc->branch_mask[0];
+	const struct pmu_hw_events *cpuc = cpu->cpuc;
+	unsigned long counters = cpuc->branch_mask[0];
 	u64 count_in = 0, count_out = 0, least_reach = U64_MAX;
 	enum brbe_need need = BRBE_NEED_NONE;
 
 	for (; counters; counters &= counters - 1) {
-		struct perf_event *event = cpu->cpuc->events[__ffs(counters)];
+		struct perf_event *event = cpuc->events[__ffs(counters)];
 		struct brbe_forecast *forecast = event->pmu_private;
 		/* No Arm PMU has an extra register, so this holds a count instead. */
 		u64 *at_last_switch = &event->hw.extra_reg.config;
@@ -378,7 +397,7 @@ static enum brbe_need brbe_need(const struct branch_records *cpu,
 }
 
 static inline void brbe_switch_out(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
-				   const struct task_struct *task)
+				   const struct task_struct *task, bool events_stay)
 {
 	enum brbe_need need = brbe_need(cpu, task_ctx);
 
@@ -392,10 +411,18 @@ static inline void brbe_switch_out(struct branch_records *cpu, struct arm_pmu_ta
 			task_ctx->history.timely = 0;
 	}
 
+	cpu->history_filter = 0;
+
+	/* It stays stopped until the next task is in, and its records are nobody's. */
+	if (events_stay && brbe_records_only_user(cpu)) {
+		cpu->task = NULL;
+		cpu->cpuc->branch_ready = true;
+		return;
+	}
+
 	/* Nothing is wanted until a task is switched in, whichever events go. */
 	cpu->host_filter = 0;
 	cpu->guest_filter = 0;
-	cpu->history_filter = 0;
 	if (cpu->filter)
 		brbe_turn_off(cpu);
 }
@@ -408,15 +435,21 @@ static inline void brbe_switch_out(struct branch_records *cpu, struct arm_pmu_ta
 static inline void brbe_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
 				  const struct task_struct *task)
 {
+	bool stayed = brbe_records_only_user(cpu) && !cpu->cpuc->branch_changed;
+
 	lockdep_assert_once(brbe_state() == BRBE_STATE_OFF || brbe_state() == BRBE_STATE_HOST);
 
-	if (unlikely(cpu->filter))
-		brbe_turn_off(cpu);
+	if (!stayed) {
+		if (unlikely(cpu->filter))
+			brbe_turn_off(cpu);
 
-	brbe_collect_filters(cpu);
-	if (unlikely(!cpu->host_filter)) {
-		brbe_set_state(cpu, BRBE_STATE_OFF, 0);
-		return;
+		brbe_collect_filters(cpu);
+		if (unlikely(!cpu->host_filter)) {
+			brbe_set_state(cpu, BRBE_STATE_OFF, 0);
+			return;
+		}
+
+		brbe_set_state(cpu, BRBE_STATE_HOST, cpu->host_filter);
 	}
 
 	/* With another count of switches, it ran where there was no call to here. */
@@ -425,8 +458,15 @@ static inline void brbe_switch_in(struct branch_records *cpu, struct arm_pmu_tas
 	else if (task_ctx->switches == brbe_switches(task))
 		cpu->history_filter = task_ctx->history.filter;
 
-	brbe_set_state(cpu, BRBE_STATE_HOST, cpu->host_filter);
-	brbe_start_empty(cpu);
+	brbe_empty(cpu);
+	if (stayed) {
+		/* Only a freeze has to be undone. */
+		write_sysreg_s(brbe_filter_brbfcr(cpu->filter), SYS_BRBFCR_EL1);
+		isb();
+	} else {
+		brbe_start(cpu, false);
+	}
+
 	cpu->cpuc->branch_ready = true;
 }
 
@@ -452,7 +492,7 @@ void brbe_buffer_sched_task(struct perf_event_pmu_context *pmu_ctx, struct task_
 	if (sched_in)
 		brbe_switch_in(cpu, task_ctx, task);
 	else
-		brbe_switch_out(cpu, task_ctx, task);
+		brbe_switch_out(cpu, task_ctx, task, pmu_ctx->embedded);
 }
 
 /**

@@ -224,7 +224,7 @@ void brbe_forecast_rescale(struct brbe_forecast *forecast, u64 period, u64 next_
  * @filter: what it is recording for those events; zero if nothing
  * @history_filter: while it does not record the host, the filter of the current
  *	task's history if that lacks none of the task's user-space branches
- * @task: the task for which it was last emptied, for comparison only
+ * @task: the task whose records it holds, if any; for comparison only
  * @token: the last borrower's, while nothing has been recorded since
  * @sampled: the overflow handler has stopped it and filled @copy
  * @copy: its records, when last read
