@@ -114,8 +114,7 @@ def run_rounds(machine, hardware: Hardware, kernel: Path, seed: int,
         result = machine(
             kernel=kernel / "Image", cpu=f"{cpu},{hardware.flaw.cpu}", smp=hardware.smp,
             mode=hardware.mode, share=folder, skip_idle=True,
-            append=f"irqchip.gicv3_pseudo_nmi={hardware.nmi:d} kvm-arm.brbe=on "
-                   + hardware.flaw.append,
+            append=f"irqchip.gicv3_pseudo_nmi={hardware.nmi:d} {hardware.flaw.append}",
             qemu_args=["-plugin", ",".join(option.replace(",", ",,") for option in options)],
         ).run(["sh", "-c", SCRIPT, "sh", str(seed), ",".join(scenarios)])
         # The guest's console is the program's standard error.

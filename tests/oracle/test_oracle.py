@@ -232,6 +232,8 @@ def test_real_programs_have_full_stacks(campaign, scenario):
     print(f"{counts['samples']} stacks are {full:.2%} full; {whole_share(counts):.2%} lost nothing "
           f"since a fork, exec, signal or overflow; {counts['across_switch']} span a switch")
     assert full >= 0.99 and whole_share(counts) >= 0.99
+    # The tasks of a build run for long between two switches.
+    assert counts["across_switch"] or scenario.startswith("make")
 
 
 def test_rare_samples_are_full(campaign):

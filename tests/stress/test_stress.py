@@ -49,7 +49,7 @@ def machine_for(machine, seed: int, seconds: int) -> Machine:
                    share=BUILD / "stress", smp=4, cpu=",".join(cpu),
                    mode=choose.choice(("vhe", "nvhe")),
                    append=f"irqchip.gicv3_pseudo_nmi={choose.randrange(2)} {PATIENT} {WATCHFUL}"
-                          " kvm-arm.brbe=on" + ("" if seeks_leaks(seed) else " kmemleak=off"),
+                          + ("" if seeks_leaks(seed) else " kmemleak=off"),
                    memory="512M", icount=False, qemu_args=("-accel", "tcg,thread=multi"),
                    allow_races=True, timeout=1800 + seconds)
 

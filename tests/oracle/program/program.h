@@ -94,7 +94,8 @@ enum action {
 	DO_SHELL	= 1 << 20,
 	DO_MAKE		= 1 << 21,
 	DO_POOL		= 1 << 22,
-	DO_ALARM	= 1 << 23,	/* not an action: signals from a timer, with DO_SIGNAL */
+	DO_ONE_CPU	= 1 << 23,	/* not an action: all tasks share a CPU */
+	DO_ALARM	= 1 << 24,	/* not an action: signals from a timer, with DO_SIGNAL */
 };
 
 struct workload {

@@ -300,6 +300,8 @@ void run_workload(const struct workload *workload, unsigned int threads)
 	work = *workload;
 	if (work.actions & DO_SIGNAL)
 		catch_signals();
+	if (work.actions & DO_ONE_CPU)
+		migrate();
 
 	for (unsigned int i = 1; i < threads; i++) {
 		errno = pthread_create(&others[i], NULL, run_thread, (void *)random_bits());
