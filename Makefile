@@ -7,7 +7,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 # The user's text reaches the scripts in the environment, expanded by neither make nor a shell.
 VERBATIM := BASE SOURCE CARRY KERNEL TREE PATCH CONFIG DIR PROG ARGS PERF_ARGS OUT LIBS STDIN \
-	SYSROOT PREFIX DESTDIR ONLY K
+	LEAVE_OUT SYSROOT PREFIX DESTDIR ONLY K
 $(foreach name,$(VERBATIM),$(if $(value $(name)), \
 	$(eval override export $(name) := $$(value $(name)))))
 
@@ -77,6 +77,12 @@ kernel-source: | fetch-packages
 	@$(BRBE) $@
 headers: kernel-source | build-packages
 	@$(BRBE) $@
+# A conflict in the tools stops only what is built from them.
+.PHONY: perf-patches testing-patches
+perf: | perf-patches
+selftests kvm-selftests: | testing-patches
+perf-patches testing-patches: | fetch-packages
+	@$(BRBE) require-patches tools/$(@:-patches=)/
 qemu: | build-packages ## Build the emulator
 	@$(BRBE) $@
 rootfs: | fetch-packages ## Unpack Debian for the emulated machine

@@ -9,7 +9,7 @@ SLOW := $(PYTEST) -m slow
 # For tests that keep both cores busy by themselves. Their output is shown as it comes.
 ALONE := $(SLOW) -n 0 --capture=no
 
-.PHONY: test test-kunit test-warnings test-compile test-tooling test-report test-report-full test-parts matrix
+.PHONY: test test-kunit test-warnings test-compile test-tooling test-report test-report-full test-parts test-releases matrix
 test: qemu kernel headers rootfs ## Run the quick tests, two at a time (K=name chooses some)
 	@MAKEFLAGS= make --no-print-directory selftests kvm-selftests $(BUILD)/kvm/ring profile-parts bzip2 oracle \
 		$(BUILD)/model/test.img $(STRESS) || { echo '0 passed, 1 failed'; false; }
@@ -28,6 +28,8 @@ test-report-full: qemu kernel kernel-mainline rootfs selftests ## Run it on main
 	@$(SLOW) tests/report
 test-parts: qemu headers rootfs ## Build and test each of the series' first three parts (slow)
 	@$(ALONE) tests/matrix/test_parts.py
+test-releases: | packages ## Apply the series to each release of both bases that Debian has (slow)
+	@$(ALONE) tests/matrix/test_releases.py
 matrix: qemu kernel headers rootfs ## Check other configs, each patch, other trees, packages (slow; ONLY=regex)
 	@scripts/install-packages $(MATRIX_PACKAGES) $(DEB_PACKAGES)
 	@$(ALONE) tests/matrix/test_matrix.py

@@ -27,7 +27,7 @@ def git_tree(name: str) -> Path:
 
 def series() -> None:
     with locked(BUILD / "series"):
-        mails = mail.write(Series(REPO), kernel.upstream(), BUILD / "series")
+        mails = mail.write(Series.chosen(REPO), kernel.upstream(), BUILD / "series")
     say(f"[series] {len(mails)} patches are in {BUILD.relative_to(REPO)}/series")
 
 
@@ -57,6 +57,7 @@ TARGETS: dict[str, Callable[..., int | None]] = {
     "qemu": qemu.build,
     "qemu-export": lambda: export.export(REPO / "qemu", git_tree("qemu")),
     "qemu-tree": lambda: tree.create(Series(REPO / "qemu"), sources.qemu(), {}, git_tree("qemu")),
+    "require-patches": kernel.require_patches,
     "rootfs": rootfs.build,
     "series": series,
     "unapply": lambda: apply.unapply(REPO, required("KERNEL")),

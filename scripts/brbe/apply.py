@@ -38,13 +38,14 @@ class Plan:
 
 
 def apply(root: Path, tree: Path) -> None:
-    series = Series(root, usertree.base_of(tree))
+    series = Series.chosen(root, usertree.base_of(tree))
 
     def plan(work: Path) -> Plan:
         if not (files := survey.missing_files(series, tree)):
             raise Failure(f"{tree} already has the series. {survey.UPGRADE}")
-        return Plan(files, lambda: mail.write(series, tree, work / "mails"),
-                    f"{len(series.patches)} patches applied to {tree}")
+        return Plan({**files, **series.record(tree)},
+                    lambda: mail.write(series, tree, work / "mails"),
+                    f"{len(series.fit(tree).hunks)} patches applied to {tree}")
     _change(tree, plan)
 
 
@@ -57,7 +58,7 @@ def unapply(root: Path, tree: Path) -> None:
 
 
 def upgrade(root: Path, tree: Path) -> None:
-    series = Series(root, usertree.base_of(tree))
+    series = Series.chosen(root, usertree.base_of(tree))
 
     def original(path: str) -> File:
         """A plain tree would lose it again at once."""
@@ -71,13 +72,14 @@ def upgrade(root: Path, tree: Path) -> None:
         for path in *series.changed_files, *series.new_files:
             if file := removed.get(path, File.at(tree / path)):
                 file.write(bare / path)
-        files = {path: file for path, file in {**removed, **series.files(bare)}.items()
-                 if file != File.at(tree / path)}
+        files = {**removed, **series.files(bare), **series.record(bare)}
+        files = {path: file for path, file in files.items() if file != File.at(tree / path)}
         if not files:
             raise Failure(f"{tree} already has this release of the series")
         return Plan(files, lambda: [_removal_mail(tree, removed, work),
                                     *mail.write(series, bare, work / "mails")],
-                    f"the series of {release} replaced by {len(series.patches)} patches in {tree}")
+                    f"the series of {release} replaced by {len(series.fit(bare).hunks)} patches "
+                    f"in {tree}")
     _change(tree, plan)
 
 

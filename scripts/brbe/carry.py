@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .bases import LTS
 from .cache import scratch
+from .fit import Fit
 from .git import git
 from .hunks import Hunk, join, split, without_hashes
 from .layout import Lists
@@ -121,14 +122,18 @@ def _followed(old: Patch, new: Patch, theirs: Patch, missed: list[str]) -> Patch
 def _fitted(steps: dict[str, list[Hunk]], path: str, upstream: Path) -> dict[str, list[Hunk]]:
     """Each patch's hunks to the file, with true line numbers, up to the first that do not apply."""
     fitted = {}
+    fit = Fit(upstream, {subject: join(hunks) for subject, hunks in steps.items()})
     with scratch() as work:
         git(work, "init", "--quiet")
         if file := File.at(upstream / path):
             file.write(work / path)
         for subject, hunks in steps.items():
+            if subject in fit.taken:
+                fitted[subject] = hunks
+                continue
             git(work, "add", "--force", "--all")
             try:
-                git(work, "apply", "--recount", stdin=join(hunks))
+                git(work, "apply", "--recount", stdin=fit.hunks.get(subject, ""))
             except Failure:
                 break
             fitted[subject] = split(without_hashes(git(work, "diff-files", "--patch")))

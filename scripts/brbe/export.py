@@ -13,10 +13,11 @@ from pathlib import Path
 from . import carry, layout, usertree
 from .bases import LTS, paths_on
 from .cache import digest
-from .git import BASE_TAG, git
+from .fit import Fit
+from .git import BASE_TAG, git, text_at
 from .hunks import without_hashes
 from .patch import File, Growth, Patch
-from .series import Series
+from .series import Series, diffs
 from .steps import Failure, say
 
 State = dict[str, str]
@@ -108,6 +109,10 @@ def export(root: Path, tree: Path, upstream: Callable[[str], Path] | None = None
     checkout_is.update({path: digest(file) for path in files
                         if (file := File.at(root / paths_on(LTS, path)))})
     changed = {key for key in {*tree_was, *tree_is} if tree_was.get(key) != tree_is.get(key)}
+    if changed - tree_is.keys():
+        # A rebase drops a fix that upstream took in, but earlier releases still need it.
+        taken = Fit(text_at(tree, BASE_TAG), diffs(series.patches.values())).taken
+        changed -= {_label(Patch(subject=subject)) for subject in taken} - tree_is.keys()
     clashes = sorted(key for key in changed
                      if checkout_is.get(key) not in (checkout_was.get(key), tree_is.get(key)))
     if clashes:

@@ -6,6 +6,7 @@ from pathlib import Path
 from . import kconfig, sources, survey, usertree
 from .bases import BASE, MAINLINE
 from .cache import digest, is_current, link, publish, scratch, share
+from .fit import NOT_COMPILED
 from .git import git
 from .kbuild import Kbuild, kbuild, require
 from .patch import File, read_text
@@ -15,7 +16,6 @@ from .steps import Failure
 from .sync import Overlay, base_key
 
 NAMING_A_TREE = ("KERNEL", "SOURCE")
-NOT_COMPILED = ("Documentation/", "MAINTAINERS", "tools/arch/", "tools/perf/", "tools/testing/")
 # Of configs/base.config: what mainline always does, and what it calls by another name.
 NOT_IN_MAINLINE = ("CONFIG_ARM64_PAN=y", "CONFIG_PROC_SYSCTL=y")
 # The objects of the kernel without the series. On mainline, that is the peer.
@@ -53,9 +53,14 @@ def unpatched() -> tuple[Path, Overlay]:
     return _in_cache(upstream())
 
 
-def patched() -> tuple[Path, Overlay]:
-    """The same with the series. A tree that has it already is taken as it is."""
-    files = survey.missing_files(Series(REPO), upstream())
+def patched(*needed: str, quiet: bool = False) -> tuple[Path, Overlay]:
+    """The same with the series. A tree that has it already is taken as it is.
+
+    A patch to the tools that conflicts is left out, unless it is to one of the needed folders.
+    """
+    series = Series.chosen(REPO)
+    series.needed, series.quiet = needed, quiet
+    files = survey.missing_files(series, upstream())
     base, overlay = unpatched()
     return base, {**overlay, **files}
 
@@ -91,8 +96,13 @@ def source() -> None:
         link(tree.src, BUILD / "linux")
 
 
+def require_patches(folder: str) -> None:
+    """For what is built from build/linux, which may lack a patch to the tools."""
+    patched(folder, quiet=True)
+
+
 def headers() -> None:
-    base, overlay = patched()
+    base, overlay = patched(quiet=True)
     uapi = {path: file for path, file in overlay.items() if "/uapi/" in path}
     key = digest(base_key(base), uapi)
     with kbuild("headers", base, uapi) as tree:
@@ -139,7 +149,8 @@ def build(flavour: str = "") -> None:
         _image(UNPATCHED, *unpatched(), stock_options(), out)
     else:
         diff = CONFIGS / f"{flavour}.diff"
-        _image(name, *(_patched_further(diff) if diff.exists() else patched()),
+        # The main kernel comes after source(), which has said what was skipped.
+        _image(name, *(_patched_further(diff) if diff.exists() else patched(quiet=not flavour)),
                options(flavour), out)
 
 

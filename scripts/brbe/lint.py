@@ -58,9 +58,9 @@ def _checkpatch(base: Path, *arguments: str | Path) -> str:
 
 
 def _check_series(series: Series, base: Path, *options: str) -> str:
-    with scratch() as work:
+    with scratch() as work, series.without_fixes(base) as bare:
         return "".join(f"In {path.name}:\n{report}"
-                       for path in mail.write(series, base, work / "mails")
+                       for path in mail.write(series, bare, work / "mails")
                        if (report := _checkpatch(base, *options, path)))
 
 

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from .cache import scratch
+from .fit import RECORD_PATCH, record_mail
 from .git import git, identity
 from .patch import read_text
 from .series import Series
@@ -42,10 +43,11 @@ def parts(series: Series) -> dict[str, tuple[range, str]]:
     return {name: (range(start, end), cover) for (start, name, cover), end in zip(found, ends)}
 
 
-def write(series: Series, base: Path, out: Path) -> list[Path]:
+def write(series: Series, base: Path, out: Path, record: bool = True) -> list[Path]:
     """Replace out with the patches, a quilt series file and any cover letter; list the patches.
 
     Each part is there again in out/parts, numbered by itself and ready to be sent.
+    If any patch is skipped, a last one records that, and is in no part.
     """
     with series.applied(base) as tree, scratch() as work:
         mails = work / "mails"
@@ -54,13 +56,14 @@ def write(series: Series, base: Path, out: Path) -> list[Path]:
             text = _text(series, COVER)
             cover = _format(series, tree, range(len(series.patches)), mails, text)
             # No *.patch may match it.
-            if text:
+            if text and cover.exists():
                 cover.rename(mails / COVER)
             cover.unlink(missing_ok=True)
         for name, (numbers, text) in parts(series).items():
             _format(series, tree, numbers, mails / "parts" / name, text)
-        for path in mails.rglob("*-Skipped.patch"):
-            path.unlink()
+        if record and (skipped := series.fit(base).record):
+            last = [*series.patches.values()][-1]
+            (mails / RECORD_PATCH).write_text(record_mail(skipped, last.author, last.date))
         names = sorted(path.name for path in mails.glob("*.patch"))
         (mails / "series").write_text("".join(f"{name}\n" for name in names))
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -73,10 +76,13 @@ def _format(series: Series, tree: Path, numbers: range, out: Path, text: str) ->
     """Write those patches, and return their cover letter. The text's first line is its subject."""
     last = [*series.patches.values()][numbers[-1]]
     git(tree, "format-patch", "--cover-letter", "--zero-commit", "--no-signature", "--no-renames",
-        "--filename-max-length=80", "-o", out, f"-{len(numbers)}",
-        f"HEAD~{len(series.patches) - numbers.stop}", **identity(last.author, last.date))
+        "--filename-max-length=80", "-o", out,
+        f"HEAD~{len(series.patches) - numbers.start}..HEAD~{len(series.patches) - numbers.stop}",
+        # With a path, git passes over the empty commits.
+        "--", ".", **identity(last.author, last.date))
     cover = out / "0000-cover-letter.patch"
     subject, _, body = text.partition("\n")
-    cover.write_text(read_text(cover).replace("*** SUBJECT HERE ***", subject, 1)
-                     .replace("*** BLURB HERE ***", body.strip("\n"), 1))
+    if cover.exists():
+        cover.write_text(read_text(cover).replace("*** SUBJECT HERE ***", subject, 1)
+                         .replace("*** BLURB HERE ***", body.strip("\n"), 1))
     return cover

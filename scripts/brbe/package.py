@@ -6,7 +6,7 @@ from pathlib import Path
 from . import kconfig, kernel, mail, usertree
 from .bases import BASE, OLDEST_SUBLEVEL, TESTED
 from .cache import publish, scratch
-from .git import BASE_TAG, git
+from .git import git
 from .kbuild import kbuild, require
 from .paths import BUILD, CONFIGS, REPO
 from .series import Series
@@ -28,12 +28,13 @@ def dist() -> Path:
     tarball = BUILD / f"{NAME}.tar.gz"
     series = Series(REPO)
     with scratch() as work:
-        mail.write(series, kernel.upstream(), work / NAME / "patches")
-        with series.applied(kernel.upstream()) as tree:
-            git(tree, "diff", "--no-renames", f"--output={work / NAME}/remove.diff", "HEAD",
-                BASE_TAG)
-        for path in FRAGMENT, REPO / "COPYING":
+        with series.without_fixes(kernel.upstream()) as bare:
+            mail.write(series, bare, work / NAME / "patches")
+        for path in FRAGMENT, CONFIGS / "dist/fit", REPO / "COPYING":
             shutil.copy(path, work / NAME)
+        (work / NAME / "brbe").mkdir()
+        for module in "__init__.py", "fit.py", "hunks.py":
+            shutil.copy(Path(__file__).with_name(module), work / NAME / "brbe")
         (work / NAME / "README").write_text(_readme())
         capture(["tar", "--sort=name", "--owner=0", "--group=0", "--numeric-owner",
                  "--mode=u=rwX,go=rX", f"--mtime={[*series.patches.values()][-1].date}",

@@ -59,7 +59,7 @@ def compiled(overlay: Overlay) -> Overlay:
 
 
 def for_host() -> None:
-    base, overlay = kernel.patched()
+    base, overlay = kernel.patched("tools/perf/")
     overlay = compiled(overlay)
 
     def build(work: Path) -> Path:
@@ -72,7 +72,7 @@ def for_host() -> None:
 
 def for_profile() -> None:
     """The perf that records in brbe-profile's machine. It is static, so that it starts at once."""
-    base, overlay = kernel.patched()
+    base, overlay = kernel.patched("tools/perf/")
     overlay = compiled(overlay)
     start = REPO / "scripts/guest/start.c"
 

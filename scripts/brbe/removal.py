@@ -10,8 +10,10 @@ from pathlib import Path
 from . import layout, usertree
 from .bases import LTS, paths_on
 from .cache import scratch
-from .git import git
+from .fit import RECORD, Fit, recorded
+from .git import git, text_at
 from .patch import File, Patch
+from .series import diffs, take_out
 from .steps import Failure, capture
 from .sync import Overlay
 
@@ -54,19 +56,29 @@ def _releases(root: Path, base: str) -> Iterator[Release]:
             yield f"commit {commit[:12]}", patches, own(patches, hashes.get)
 
 
+def _not_ours(patches: dict[str, Patch], tree: Path) -> list[str]:
+    """The subjects that were skipped, and those that a release merged since then has too."""
+    skipped = recorded(tree)
+    if usertree.is_git(tree) and (release := git(
+            tree, "log", "-1", "--format=%H", "-G^SUBLEVEL =", "--", "Makefile").strip()):
+        added = {path for patch in patches.values() for path in patch.new_files}
+        added -= {path for patch in patches.values() for path in patch.removed_files}
+        if not git(tree, "ls-tree", release, "--", *added):
+            skipped += Fit(text_at(tree, release), diffs(patches.values())).taken
+    return skipped
+
+
 def _reversed(patches: dict[str, Patch], tree: Path) -> Overlay:
     paths = {path for patch in patches.values() for path in patch.changed_files}
+    not_ours = _not_ours(patches, tree)
     with scratch() as work:
         git(work, "init", "--quiet")
         for path in paths:
             if file := File.at(tree / path):
                 file.write(work / path)
-        for name, patch in reversed(patches.items()):
-            try:
-                git(work, "apply", "--reverse", "--allow-empty", stdin=patch.hunks)
-            except Failure as error:
-                raise Failure(f"{name} cannot be taken out of {tree}: {error}") from None
-        return {path: File.at(work / path) for path in paths}
+        take_out([patch for patch in patches.values() if patch.subject not in not_ours], work)
+        return {path: File.at(work / path)
+                for path in paths | ({RECORD} if recorded(tree) else set())}
 
 
 def without_series(root: Path, tree: Path, original: Callable[[str], File]) -> tuple[str, Overlay]:

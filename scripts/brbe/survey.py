@@ -2,8 +2,8 @@
 """Finds out how much of a series a tree has already."""
 from pathlib import Path
 
-from .cache import scratch
-from .git import git
+from .fit import Draft, Misfit, recorded
+from .hunks import join, split
 from .patch import File
 from .series import Series
 from .steps import Failure, say
@@ -15,26 +15,24 @@ UPGRADE = "If that is an earlier release, `make upgrade` replaces it"
 def _survey(series: Series, tree: Path) -> dict[str, set[str]]:
     """For each patch, what its files say: the tree `has` the change, `lacks` it, or `differs`."""
     found = {}
+    skipped, draft = recorded(tree), Draft(tree)
     changes = [(name, path) for name, patch in series.patches.items()
-               for path in patch.changed_files]
-    with scratch() as copy:
-        def applies(name: str, path: str, *options: str) -> bool:
-            try:
-                git(copy, "apply", f"--include={path}", *options, stdin=series.patches[name].hunks)
-            except Failure:
-                return False
-            return True
+               for path in patch.changed_files if patch.subject not in skipped]
 
-        git(copy, "init", "--quiet")
-        for path in series.changed_files:
-            if file := File.at(tree / path):
-                file.write(copy / path)
-        # A patch fits only on those before it: take off what is there, then put all back on.
-        for change in reversed(changes):
-            if applies(*change, "--reverse"):
-                found[change] = "has"
-        for change in changes:
-            found.setdefault(change, "lacks" if applies(*change) else "differs")
+    def applies(name: str, path: str, reverse: bool = False) -> bool:
+        try:
+            draft.apply(join(hunk for hunk in split(series.patches[name].hunks)
+                             if hunk.path == path), reverse)
+        except Misfit:
+            return False
+        return True
+
+    # A patch fits only on those before it: take off what is there, then put all back on.
+    for change in reversed(changes):
+        if applies(*change, reverse=True):
+            found[change] = "has"
+    for change in changes:
+        found.setdefault(change, "lacks" if applies(*change) else "differs")
     for name, patch in series.patches.items():
         for path in patch.new_files:
             file = File.at(tree / path)
@@ -59,7 +57,9 @@ def missing_files(series: Series, tree: Path) -> Overlay:
         return series.files(tree)
     except Failure:
         states = _survey(series, tree)
-        if not any("has" in state for state in states.values()):
+        # A patch that adds no file may have come from upstream.
+        if not any("has" in state and series.patches[name].new_files
+                   for name, state in states.items()):
             raise
     whole = [name for name, state in states.items() if state == {"has"}]
     report = "".join(f"\n  {_verdict(state)} {name}"

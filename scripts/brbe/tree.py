@@ -30,7 +30,7 @@ def create(series: Series, base: Path, overlay: Overlay, tree: Path) -> None:
     say(f"[tree] making {tree} (a minute or two)")
     with scratch() as work:
         mails = mail.write(series, sync(base, overlay, work / "base") if overlay else base,
-                           work / "mails")
+                           work / "mails", record=False)
         git(work, "clone", "--quiet", _repository(base, overlay), tree)
         git(tree, "remote", "remove", "origin")
         if mails:

@@ -35,7 +35,7 @@ def test_applies_once(toy, make_tree):
     ({"Makefile": makefile("6.1", 12)}, "is Linux 6.1.12"),
     ({"Makefile": makefile(LTS, 8)}, f"{LTS}.8; .*sched_task"),
     ({"Makefile": "all:\n"}, "not the top of a Linux"),
-    ({"other.c": "changed\n"}, "(?s)other-use.* does not apply.*other.c.*SOURCE="),
+    ({"other.c": "changed\n"}, "(?s)other-use.* does not apply.*other.c.*SOURCE=.*Follow upstream"),
     ({"drivers/new.c": "mine\n"}, "driver-add.*drivers/new.c"),
 ])
 def test_a_refused_tree_is_unchanged(toy, make_tree, changes, error):

@@ -15,7 +15,8 @@ from brbe.bases import LTS, TESTED
 from brbe.steps import Failure, capture
 from toy import write_files
 
-PACKAGES = {"tool": "Suggests: extra\n", "extra": "", "meson": "", "linux-source-99.1": ""}
+PACKAGES = [("tool", "1", "Suggests: extra\n"), ("extra", "1", ""), ("meson", "1", ""),
+            *(("linux-source-99.1", version, "") for version in ("1.9-2", "1.9-10", "1.10-1"))]
 PIN = "Package: tool\nPin: release *\nPin-Priority: -1\n"
 
 
@@ -32,14 +33,17 @@ def archive(tmp_path_factory):
     (root / "key.gpg").write_bytes(
         sqop("extract-cert", "--no-armor", stdin=(root / "secret").read_bytes()))
     (root / "debian").mkdir()
-    for name, more in PACKAGES.items():
+    for name, version, more in PACKAGES:
         write_files(root / name, {
-            "DEBIAN/control": f"Package: {name}\nVersion: 1\nArchitecture: all\n{more}"
+            "DEBIAN/control": f"Package: {name}\nVersion: {version}\nArchitecture: all\n{more}"
                               "Maintainer: Tester <tester@example.org>\nDescription: Test\n",
             f"usr/lib/python3/dist-packages/{name}": ""})
+        if name.startswith("linux"):
+            write_files(root / name, {f"usr/src/{name}/version": version})
+            capture(["tar", "-caf", f"{name}.tar.xz", name], root / name / "usr/src")
         (root / name / "DEBIAN").chmod(0o755)
         capture(["dpkg-deb", "--build", name, "debian"], root)
-    index = capture(["dpkg-scanpackages", "."], root / "debian")
+    index = capture(["dpkg-scanpackages", "--multiversion", "."], root / "debian")
     path = f"main/binary-{capture(['dpkg', '--print-architecture']).strip()}/Packages"
     for origin in "Debian", "Vendor":
         for codename, suite in ("bookworm", "oldstable"), ("trixie", "stable"):
@@ -168,12 +172,12 @@ def test_a_machine_with_no_source_of_the_kernel_is_told_so(machine, codename, er
 
 
 @pytest.mark.parametrize("codename", ["bookworm", "trixie"])
-def test_the_kernel_is_sought_in_the_machines_own_release(machine, server, codename):
+def test_the_kernel_is_sought_in_debian_13(machine, server, codename):
     machine({"sources.list": f"deb {server.url}/security {codename}-security main\n"}, codename)
     with pytest.raises(Failure, match="404"):
         sources.linux(LTS)
     assert {request.rpartition("/")[0] for request in server.requests if "Release" in request} == {
-        f"/debian/dists/{codename}", f"/security/dists/{codename}-security"}
+        "/debian/dists/trixie", "/security/dists/trixie-security"}
 
 
 def test_a_kernel_that_debian_has_dropped_is_named_with_a_way_out(machine, monkeypatch):
@@ -182,6 +186,17 @@ def test_a_kernel_that_debian_has_dropped_is_named_with_a_way_out(machine, monke
     with pytest.raises(Failure, match=f"no longer has linux-source-{LTS}; it has linux-source-99.1"
                                       f".*linux-{TESTED[LTS]}.tar.xz.*SOURCE="):
         sources.linux(LTS)
+
+
+@pytest.mark.parametrize("tested, fetched", [("1.9", "1.9-10"), ("1.8", "1.10-1")])
+def test_the_tested_release_is_fetched_or_else_the_newest(machine, server, monkeypatch, tested,
+                                                          fetched):
+    machine()
+    monkeypatch.setattr(sources, "suites", lambda *_: ["trixie"])
+    monkeypatch.setattr(sources, "TESTED", {"99.1": tested})
+    assert (sources.linux("99.1") / "version").read_text() == fetched
+    server.requests.clear()
+    assert sources.linux("99.1").name == f"linux-{tested}" and not server.requests
 
 
 @pytest.mark.parametrize("codename", ["bookworm", "trixie"])

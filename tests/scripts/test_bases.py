@@ -213,12 +213,21 @@ def test_cover_letters_serve_both_unless_a_base_has_its_own(toys, home):
 def test_the_manuals_way_to_follow_upstream(pair, home):
     here, theirs = pair.here, pair.there.series.patches
     write_files(here.base, {"core.c": (here.base / "core.c").read_text().replace("line 7", "7")})
-    with pytest.raises(Failure, match="(?s)core-make-room.patch does not apply.*Follow upstream"):
-        here.series.files(here.base)
     capture(["tar", "-cf", "new.tar", here.base.name], home)
     manual = (REPO / "docs/contributing.md").read_text()
     commands = manual.partition("cd trees/refresh\n")[2].partition("cd ../..")[0]
     capture(["sh", "-ec", commands], here.tree, env={"NEW": str(home / "new.tar")})
     here.export()
-    assert b"room\nline 6\n7\n" in here.series.files(here.base)["core.c"].content
+    assert "+room\n line 6\n 7\n" in here.series.patches["core-make-room.patch"].hunks
     assert pair.there.series.patches == theirs
+
+
+def test_a_fix_that_the_other_base_took_in_stays_and_stops_no_export(pair):
+    pair.here.commit("both: Mend it", {"both.c": "mended\n"})
+    pair.export()
+    write_files(pair.there.base, {"both.c": "mended\n"})
+    pair.here.commit("both: Add more", {"both.c": "mended\nmore\n"})
+    pair.here.export({pair.there.version: pair.there.base}.get)
+    assert pair.subjects()[-2:] == ["both: Mend it", "both: Add more"]
+    write_files(pair.there.base, {"both.c": "both\n"})
+    assert pair.there.series.files(pair.there.base)["both.c"].content == b"mended\nmore\n"

@@ -94,7 +94,8 @@ def test_a_second_make_builds_nothing():
     built = (BUILD / "Image").stat()
     again = make(*targets)
     assert (again.returncode, again.stdout) == (0, "")
-    assert [line for line in again.stderr.splitlines() if not line.startswith("[wait]")] == []
+    assert [line for line in again.stderr.splitlines()
+            if not line.startswith(("[wait]", "[series]"))] == []
     assert (BUILD / "Image").stat().st_ino == built.st_ino
 
 

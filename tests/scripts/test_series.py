@@ -8,9 +8,10 @@ import pytest
 from brbe import export, kernel, mail, sources, survey, tree
 from brbe.bases import BASE, BASES, LTS, TESTED, paths_on
 from brbe.cache import digest
-from brbe.git import commit_base
+from brbe.fit import RECORD, Fit
+from brbe.git import commit_base, git
 from brbe.paths import BUILD, REPO
-from brbe.series import Series
+from brbe.series import Series, diffs
 from brbe.steps import Failure, capture
 from toy import contents, write_files
 
@@ -51,9 +52,54 @@ def test_a_tree_without_the_last_two_patches_is_told_so(home):
     assert str(error.value).splitlines()[1:-1] == [f"  lacks {but_one}", f"  lacks {last}"]
 
 
+@pytest.fixture
+def bare(home):
+    """Upstream without any of our fixes."""
+    upstream = REAL["linux"][1]
+    with Series(REPO).without_fixes(upstream) as folder:
+        shutil.copytree(folder, home / "bare", ignore=shutil.ignore_patterns(".git"))
+    shutil.copy(upstream / "Makefile", home / "bare")
+    commit_base(home / "bare")
+    return home / "bare"
+
+
+def fixes():
+    """The patches of the first part, and any other that has nothing to do with BRBE."""
+    series = Series(REPO)
+    first, _ = mail.parts(series)["1-fixes"]
+    return [patch for number, patch in enumerate(series.patches.values())
+            if not patch.own_files and (number in first or "brbe" not in patch.hunks.lower())]
+
+
+def take_in(patch, linux):
+    """As a stable release would, with whatever context it has. False if that needs an edit."""
+    return not subprocess.run(["git", "apply", "-C1"], cwd=linux, input=patch.hunks, text=True,
+                              capture_output=True).returncode
+
+
+@pytest.mark.parametrize("alone", [True, False], ids=["alone", "one after another"])
+def test_each_fix_may_be_taken_in(bare, alone):
+    series = Series(REPO)
+    wanted, taken, count = Fit(bare, diffs(series.patches.values())).draft.texts, [], 0
+    for patch in fixes():
+        if alone:
+            git(bare, "checkout", ".")
+            taken = []
+        if take_in(patch, bare):
+            taken.append(patch.subject)
+            fit = series.fit(bare)
+            assert fit.taken == taken
+            # Two functions that are added at one place may come in the other order.
+            assert not [path for path, lines in fit.draft.texts.items() if lines != wanted[path]
+                        and not (alone and sorted(lines) == sorted(wanted[path]))]
+            count += 1
+    assert count > len(fixes()) * 0.8
+    print(f"{count} of {len(fixes())} fixes")
+
+
 def digests(files):
     return {path: digest(file.content) for path, file in files.items()
-            if not path.startswith((".pc/", "debian/")) and not path.endswith(".orig")}
+            if not path.startswith((".pc/", "debian/", RECORD))}
 
 
 @pytest.fixture(scope="module")
@@ -63,14 +109,19 @@ def tarball():
 
 
 @pytest.mark.xdist_group("tarball")
-@pytest.mark.parametrize("heading", ["A git tree:", "A plain tree:", "Debian's linux source"])
-def test_the_tarballs_instructions_work(tarball, home, heading):
+@pytest.mark.parametrize("heading, taken", [
+    ("A git tree:", True), ("A plain tree:", True), ("A plain tree:", False),
+    ("Debian's linux source", True)])
+def test_the_tarballs_instructions_work(tarball, home, bare, heading, taken):
     subprocess.run(["tar", "-xz"], input=tarball, cwd=home, check=True)
     dist = home / f"linux-{BASE}-brbe"
-    linux = touched_files(*REAL["linux"], home / "linux")
-    commit_base(linux)
-    for folder in "debian/patches", "debian/config/arm64":
-        (linux / folder).mkdir(parents=True)
+    linux = bare
+    if taken:
+        assert sum(take_in(patch, linux) for patch in fixes()[::2]) > 5
+        git(linux, "commit", "--all", "--message=Stable update")
+    write_files(linux, {"debian/config/arm64/config": "", "debian/patches/series": "own.patch\n",
+                        "debian/patches/own.patch": "--- /dev/null\n+++ b/debian/own\n"
+                                                    "@@ -0,0 +1 @@\n+own\n"})
 
     def follow(heading):
         """Digests, so that a failure prints no source."""
@@ -79,9 +130,32 @@ def test_the_tarballs_instructions_work(tarball, home, heading):
         return digests(contents(linux))
 
     before = digests(contents(linux))
-    assert follow(heading) == before | digests(Series(REPO).files(REAL["linux"][1]))
+    wanted = before | digests(Series(REPO).files(linux))
+    assert follow(heading) == wanted
+    assert (linux / RECORD).exists() == taken
     assert follow("do this instead:" if "Debian" in heading else "files or none:") == before
+    assert not (linux / RECORD).exists()
     assert (dist / "patches/cover-letter.txt").exists()
+
+
+@pytest.mark.xdist_group("tarball")
+def test_the_tarball_says_how_to_leave_a_patch_to_perf_out(tarball, home, bare):
+    def fit(*arguments):
+        return capture([dist / "fit", *arguments], bare)
+
+    subprocess.run(["tar", "-xz"], input=tarball, cwd=home, check=True)
+    dist = home / f"linux-{BASE}-brbe"
+    write_files(bare, {"tools/perf/util/hist.c": "rewritten\n"})
+    before = digests(contents(bare))
+    with pytest.raises(Failure, match="tools/perf/util/hist.c differs") as error:
+        fit()
+    assert "left out" in fit(*str(error.value).partition("arguments: ")[2].split())
+    git(bare, "am", *sorted(dist.glob("fitted/*.patch")))
+    with pytest.raises(Failure, match="If the tree has the series already"):
+        fit()
+    fit("--remove")
+    capture(["patch", "-p1", "-F0", "-i", dist / "fitted/remove.diff"], bare)
+    assert digests(contents(bare)) == before
 
 
 @pytest.mark.xdist_group("tarball")

@@ -79,7 +79,7 @@ def test_an_earlier_release_is_upgraded_and_the_users_changes_stay(toy, old):
 @pytest.mark.parametrize("change", [unapply, upgrade])
 @pytest.mark.parametrize("files, error", [
     ({"drivers/new.c": "mine\n"}, "closest differs in drivers/new.c"),
-    ({"core.c": "mine\n"}, "(?s)core-make-room.patch cannot be taken out.*core.c"),
+    ({"core.c": "mine\n"}, "(?s)Make room. cannot be taken out.*core.c"),
 ])
 def test_an_edit_to_the_series_is_not_lost(toy, old, change, files, error):
     edit(old, files)

@@ -1,0 +1,170 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A stable update: it takes in our fixes, changes their context, or conflicts with the tools'."""
+import re
+
+import pytest
+from brbe import kernel, mail, tree, usertree
+from brbe.apply import apply, unapply, upgrade
+from brbe.bases import BASE
+from brbe.fit import RECORD, Draft, Misfit
+from brbe.git import commit_base, git
+from brbe.steps import Failure
+from test_upgrade import refused
+from toy import UPSTREAM, Toy, contents, makefile, write_files
+
+ROOM = {"core.c": UPSTREAM["core.c"].replace("line 3\n", "room\n")}
+SKIPPED = '[series] skipped "core: Make room": the tree has it already'
+PERF, TESTS = "tools/perf/perf.c", "tools/testing/selftests/Makefile"
+
+
+def notes(capfd):
+    return re.findall(r"\[series\].*", capfd.readouterr().err)
+
+
+def test_a_fix_is_skipped_with_one_line_and_outlasts_the_series(toy, make_tree, capfd):
+    commit_base(toy.root)
+    mine = make_tree(ROOM)
+    before = contents(mine)
+    apply(toy.root, mine)
+    assert notes(capfd) == [SKIPPED]
+    assert contents(mine) == {**contents(toy.tree), RECORD: contents(mine)[RECORD]}
+    refused(apply, toy, mine, "already has the series")
+    refused(upgrade, toy, mine, "already has this release")
+    toy.fix("driver: Add it", {"drivers/new.c": "newer\n"})
+    toy.export()
+    upgrade(toy.root, mine)
+    assert (mine / "drivers/new.c").read_text() == "newer\n"
+    unapply(toy.root, mine)
+    assert contents(mine) == before
+
+
+@pytest.mark.parametrize("theirs, skipped", [("room\n", 1), ("more room\n", 2)])
+def test_a_later_patch_may_change_the_same_line(toy, make_tree, capfd, theirs, skipped):
+    toy.commit("core: Make more", {"core.c": ROOM["core.c"].replace("room", "more room")})
+    toy.export()
+    mine = make_tree({"core.c": UPSTREAM["core.c"].replace("line 3\n", theirs)})
+    before = contents(mine)
+    apply(toy.root, mine)
+    assert len(notes(capfd)) == skipped
+    assert contents(mine)["core.c"] == contents(toy.tree)["core.c"]
+    unapply(toy.root, mine)
+    assert contents(mine) == before
+
+
+def test_a_fix_that_a_merge_brought_later_stays(toy):
+    commit_base(toy.base)
+    apply(toy.root, toy.base)
+    git(toy.base, "switch", "--create", "stable", "brbe-base")
+    write_files(toy.base, {**ROOM, "Makefile": makefile(BASE, 201)})
+    git(toy.base, "commit", "--all", "--message=Stable update")
+    git(toy.base, "switch", "brbe")
+    git(toy.base, "merge", "stable")
+    unapply(toy.root, toy.base)
+    assert git(toy.base, "diff", "stable") == ""
+
+
+def test_the_mails_are_numbered_without_it(toy, home):
+    write_files(toy.base, ROOM)
+    write_files(toy.root, {
+        "patches/parts/1-room.txt": "First-patch: core: Make room\n\nRoom\n",
+        "patches/parts/2-rest.txt": "First-patch: driver: Add it\n\nThe rest\n"})
+    mails = mail.write(toy.series, toy.base, home / "out")
+    assert [re.findall(r"Subject: (.*\] \w+)", path.read_text())[0] for path in mails] == [
+        "[PATCH 1/2] driver", "[PATCH 2/2] other", "[PATCH] Note"]
+    assert [path.parent.name for path in home.glob("out/parts/*/*")] == ["2-rest"] * 3
+
+
+@pytest.mark.parametrize("rebased", [False, True])
+def test_an_export_keeps_it_for_earlier_releases(toy, home, rebased):
+    before = [*toy.series.patches.values()]
+    if rebased:
+        toy.git("tag", "--force", "brbe-base", "HEAD~2")
+    else:
+        write_files(toy.base, ROOM)
+        toy = Toy(toy.root, toy.base, home / "newer")
+        tree.create(toy.series, toy.base, {}, toy.tree)
+    toy.commit("other: More", {"other.c": "more\n"})
+    toy.export()
+    assert [*toy.series.patches.values()][:-1] == before
+
+
+def test_a_conflict_beside_a_skipped_fix_is_no_part_of_the_series(toy, make_tree):
+    refused(apply, toy, make_tree({**ROOM, "other.c": "changed\n"}), "other-use.* does not apply")
+
+
+HUNK = """diff --git a/f.c b/f.c
+--- a/f.c
++++ b/f.c
+@@ -2,7 +2,7 @@ int f(void)
+ \ta;
+ \tb;
+ \tcall(x);
+-\told(x);
++\tnew(x);
+ \tc;
+ \td;
+ \te;
+"""
+
+
+@pytest.mark.parametrize("body, fits", [
+    ("a; b; call(x); old(x); c; d; e;", True),
+    ("z; call(x); old(x); c; z;", True),
+    ("a; b; call(x,y); old(x); c; d; e;", True),
+    ("a; b; other(x); old(x); c; d; e;", False),
+    ("a; b; call(x); old(x,y); c; d; e;", False),
+    ("a; b; call(x); old(x); z; c; d; e;", False),
+    ("z; call(x); old(x); c; call(x); old(x); c; z;", False),
+    ("a; b; gone;\n}\nvoid\tg(void) z; z; z; call(x); old(x); c;", False),
+])
+def test_less_context_does_only_where_the_place_is_certain(home, body, fits):
+    text = "int f(void)\n{\n\tz;\n\t" + body.replace(" ", "\n\t") + "\n}\n"
+    write_files(home, {"f.c": text})
+    if fits:
+        git(home, "apply", stdin=Draft(home).apply(HUNK))
+        assert (home / "f.c").read_text() == text.replace("old", "new")
+    else:
+        with pytest.raises(Misfit, match="f.c differs near line 2"):
+            Draft(home).apply(HUNK)
+
+
+@pytest.fixture
+def tools(home, monkeypatch):
+    """A series whose patches to perf and to the selftests conflict with its base."""
+    toy = Toy(home / "checkout", home / "upstream", home / "tree")
+    write_files(toy.base, {**UPSTREAM, PERF: "perf\n", TESTS: "tests\n"})
+    tree.create(toy.series, toy.base, {}, toy.tree)
+    toy.commit("perf: Mend", {PERF: "mended\n"})
+    toy.commit("driver: Add", {"new.c": "new\n", **ROOM})
+    toy.commit("tests: Add", {TESTS: "tests\nours\n", "tools/testing/ours.c": "ours\n"})
+    toy.export()
+    write_files(toy.base, {PERF: "theirs\n", TESTS: "theirs\n"})
+    monkeypatch.setattr(kernel, "REPO", toy.root)
+    monkeypatch.setenv("KERNEL", str(toy.base))
+    return toy
+
+
+def test_a_conflict_in_the_tools_stops_only_what_needs_them(tools, capfd):
+    assert kernel.patched()[1]["core.c"] == contents(tools.tree)["core.c"]
+    assert [note.split('"')[:2] for note in notes(capfd)] == [
+        ["[series] left out ", "perf: Mend"], ["[series] left out ", "tests: Add"]]
+    for folder, name in ("tools/perf/", "perf-mend"), ("tools/testing/", "tests-add"):
+        with pytest.raises(Failure, match=f"LEAVE_OUT='{name}.patch'"):
+            kernel.require_patches(folder)
+
+
+def test_apply_says_how_to_leave_them_out(tools, make_tree, monkeypatch):
+    mine = make_tree({PERF: "theirs\n", TESTS: "theirs\n"})
+    before, names = contents(mine), "perf-mend.patch tests-add.patch"
+    refused(apply, tools, mine, f"add LEAVE_OUT='{names}'")
+    for wrong, error in ("driver-add.patch", "cannot be left out"), ("typo", "typo, which is not"):
+        monkeypatch.setenv("LEAVE_OUT", wrong)
+        refused(apply, tools, mine, error)
+    monkeypatch.setenv("LEAVE_OUT", names)
+    apply(tools.root, mine)
+    monkeypatch.delenv("LEAVE_OUT")
+    assert [(mine / path).read_text() for path in ("new.c", PERF)] == ["new\n", "theirs\n"]
+    assert not usertree.is_git(mine) or git(mine, "status", "--short") == ""
+    refused(apply, tools, mine, "already has the series")
+    unapply(tools.root, mine)
+    assert contents(mine) == before
