@@ -66,7 +66,7 @@ def _changed(text: list[str], hunk: Hunk, reverse: bool, sure: bool) -> tuple[li
                       or not exact and _same_call(line, text[at + offset])]
         if not places or len(places) > 1 and not exact:
             continue
-        start = min(places, key=lambda at: abs(at - hunk.line)) + len(lead)
+        start = min((abs(at - hunk.line), at) for at in places)[1] + len(lead)
         # Context with the head of a function needs no heading to confirm it.
         confirmed = exact or any(re.match(r" \w.*\(", line) for line in sought)
         if confirmed and not sure or _in_function(heading, text[:max(start - len(before), 1)]):
@@ -85,11 +85,11 @@ class Draft:
     """A tree's files as some hunks would leave them. A file that is not there is empty."""
 
     def __init__(self, tree: Path | Callable[[str], str]) -> None:
-        self.read = tree if callable(tree) else lambda path: text_of(tree / path)
+        self.tree = tree
         self.texts: dict[str, list[str]] = {}
 
     def _original(self, path: str) -> list[str]:
-        text = self.read(path)
+        text = text_of(self.tree / path) if isinstance(self.tree, Path) else self.tree(path)
         if text and not text.endswith("\n"):
             text += "\n\\ No newline at end of file\n"
         return [TOP, *_lines(text), END]
@@ -114,7 +114,7 @@ class Draft:
         """Whether the change is there, even if some of the later ones lie on top of it."""
         paths = {hunk.path for hunk in split(diff)}
         above = [join(hunk for hunk in split(other) if hunk.path in paths) for other in later]
-        trial = Draft(self.read)
+        trial = Draft(self.tree)
         trial.texts = self.texts
         for hunks in "", *filter(None, reversed(above)):
             with suppress(Misfit):
