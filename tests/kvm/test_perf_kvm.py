@@ -72,8 +72,9 @@ def sides(path):
     assert sum(ring.holds(sample.ip) for sample in guest) >= 20, "the guest was not sampled"
     # The two kernels are the same, but the guest runs no guest.
     assert not reaches(guest, "kvm_arch_vcpu_ioctl_run"), "a guest's sample has the host's branches"
-    for sample in guest:
-        assert not ring.holds(sample.ip) or all(map(ring.touches, sample.entries[:1])), sample
+    guests_events = {x.event for x in guest if any(map(ring.touches, x.entries))}
+    assert not any(x.entries for x in guest if x.event not in guests_events), \
+        "a guest's sample has the branches of an event for the host"
     assert not any(ring.touches(entry) for sample in host for entry in sample.entries), \
         "a host's sample has the guest's branches"
     return guest, host
