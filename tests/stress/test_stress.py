@@ -102,9 +102,10 @@ def test_one_short_seed(machine):
 @pytest.mark.parametrize("threads, memory", [
     (3000, "192M"), pytest.param(10000, "512M", marks=pytest.mark.slow)])
 def test_many_threads_and_little_memory(machine, threads, memory):
-    result = machine(share=BUILD / "stress", memory=memory).run(
-        ["sh", "-c", f"sysctl -q kernel.threads-max={2 * threads}; cp stress /tmp; "
-                     f"THREADS={threads} /tmp/stress 'crowd*'"])
+    # A boosted watermark would keep back memory that the kernel calls available.
+    append = f"sysctl.kernel.threads-max={2 * threads} sysctl.vm.watermark_boost_factor=0"
+    result = machine(share=BUILD / "stress", memory=memory, append=append).run(
+        ["sh", "-c", f"cp stress /tmp; THREADS={threads} /tmp/stress 'crowd*'"])
     print(*re.findall(r"^# (.*threads.*)", result.stdout, re.MULTILINE))
     assert not tap.judge(result.stdout)[1], result.stdout + result.stderr
     assert not re.search("oom-kill|page allocation failure", result.console)

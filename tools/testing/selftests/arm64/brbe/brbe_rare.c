@@ -168,7 +168,7 @@ static void sleeper_beside_busy_threads(uint64_t cpu_wide)
 	need_cpus(2);
 	make_turns(8);
 	turns[0]->every = 8;
-	sleeper = walk_new(1);
+	sleeper = walk_new(3);
 	walk_add(sleeper, call_work(sleeper, MAX_WORK), call_sleep(sleeper, 2000));
 	pid = task_new(three_threads, NULL);
 	event = event_open(.branches = BR_ANY | USER, .pid = cpu_wide ? ALL_TASKS : pid,
