@@ -82,23 +82,6 @@ static void brbe_update(struct pmu_hw_events *cpuc)
 	brbe_buffer_update(cpu);
 }
 
-/* Whether the buffer holds the branches that led to a sample of @event */
-static bool brbe_can_serve(const struct branch_records *cpu, const struct perf_event *event)
-{
-	u32 filter = brbe_event_filter(event);
-
-	if (!filter || !brbe_filter_covers(cpu->filter, filter) ||
-	    ((cpu->filter ^ filter) & BRBE_GUEST))
-		return false;
-
-	/* Whoever reads a guest's sample takes all its addresses for the guest's. */
-	if (!(filter & BRBE_GUEST) && armpmu_samples_guest(event))
-		return false;
-
-	/* An NMI may come after a context switch, and before perf is told of it. */
-	return cpu->task == current;
-}
-
 /**
  * brbe_save_stack() - give a sample its branch stack
  * @cpuc: this CPU's events
@@ -119,8 +102,9 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 
 	stack->nr = 0;
 
-	if (brbe_can_serve(cpu, event)) {
-		brbe_buffer_read(cpu);
+	/* Whoever reads a guest's sample takes all its addresses for the guest's. */
+	if (query.filter && ((query.filter & BRBE_GUEST) || !armpmu_samples_guest(event)) &&
+	    brbe_buffer_read(cpu, task_ctx, query.filter)) {
 		stack->nr = brbe_build_stack(stack->entries, &query, &cpu->copy,
 					     task_ctx ? &task_ctx->history : NULL);
 

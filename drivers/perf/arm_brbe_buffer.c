@@ -435,22 +435,7 @@ static inline void brbe_switch_out(struct branch_records *cpu, struct arm_pmu_ta
 static inline void brbe_switch_in(struct branch_records *cpu, struct arm_pmu_task_ctx *task_ctx,
 				  const struct task_struct *task)
 {
-	bool stayed = brbe_records_only_user(cpu) && !cpu->cpuc->branch_changed;
-
 	lockdep_assert_once(brbe_state() == BRBE_STATE_OFF || brbe_state() == BRBE_STATE_HOST);
-
-	if (!stayed) {
-		if (unlikely(cpu->filter))
-			brbe_turn_off(cpu);
-
-		brbe_collect_filters(cpu);
-		if (unlikely(!cpu->host_filter)) {
-			brbe_set_state(cpu, BRBE_STATE_OFF, 0);
-			return;
-		}
-
-		brbe_set_state(cpu, BRBE_STATE_HOST, cpu->host_filter);
-	}
 
 	/* With another count of switches, it ran where there was no call to here. */
 	if (unlikely(!task_ctx))
@@ -458,13 +443,24 @@ static inline void brbe_switch_in(struct branch_records *cpu, struct arm_pmu_tas
 	else if (task_ctx->switches == brbe_switches(task))
 		cpu->history_filter = task_ctx->history.filter;
 
-	brbe_empty(cpu);
-	if (stayed) {
-		/* Only a freeze has to be undone. */
+	if (!cpu->cpuc->branch_changed && brbe_records_only_user(cpu)) {
+		/* The controls are in place, but for a freeze. */
+		brbe_empty(cpu);
 		write_sysreg_s(brbe_filter_brbfcr(cpu->filter), SYS_BRBFCR_EL1);
 		isb();
 	} else {
-		brbe_start(cpu, false);
+		if (unlikely(cpu->filter))
+			brbe_turn_off(cpu);
+
+		brbe_collect_filters(cpu);
+		if (unlikely(!cpu->host_filter)) {
+			brbe_set_state(cpu, BRBE_STATE_OFF, 0);
+			cpu->history_filter = 0;
+			return;
+		}
+
+		brbe_set_state(cpu, BRBE_STATE_HOST, cpu->host_filter);
+		brbe_start_empty(cpu);
 	}
 
 	cpu->cpuc->branch_ready = true;
@@ -495,21 +491,51 @@ void brbe_buffer_sched_task(struct perf_event_pmu_context *pmu_ctx, struct task_
 		brbe_switch_out(cpu, task_ctx, task, pmu_ctx->embedded);
 }
 
+/*
+ * An NMI may come in the middle of a context switch, when the buffer is not the
+ * current task's. All that the task has run is then in its history, if anywhere.
+ */
+static noinline bool brbe_read_mid_switch(struct branch_records *cpu,
+					  const struct arm_pmu_task_ctx *task_ctx, u32 filter)
+{
+	if (!cpu->size || brbe_state() == BRBE_STATE_LENT || !task_ctx ||
+	    task_ctx->switches != brbe_switches(current) ||
+	    !brbe_filter_covers(task_ctx->history.filter, filter))
+		return false;
+
+	cpu->copy.nr = 1;
+	cpu->copy.records[0] = brbe_seam(task_ctx->history.filter, BRBE_SEAM_HISTORY);
+	return true;
+}
+
 /**
  * brbe_buffer_read() - fill in the copy of the buffer, for the overflow handler
- * @cpu: this CPU's buffer, which is recording
+ * @cpu: this CPU's buffer
+ * @task_ctx: the current task's context, or NULL
+ * @filter: the branches that the sample wants
  *
  * It is read once for all the events that overflowed together, and stays stopped
  * until brbe_buffer_resume().
+ *
+ * Return: false if those branches were not being recorded.
  */
-void brbe_buffer_read(struct branch_records *cpu)
+bool brbe_buffer_read(struct branch_records *cpu, const struct arm_pmu_task_ctx *task_ctx,
+		      u32 filter)
 {
-	lockdep_assert_once(in_hardirq() && cpu->filter);
+	lockdep_assert_once(in_hardirq());
+
+	if (unlikely(!cpu->filter || cpu->task != current))
+		return brbe_read_mid_switch(cpu, task_ctx, filter);
+
+	if (!brbe_filter_covers(cpu->filter, filter) || ((cpu->filter ^ filter) & BRBE_GUEST))
+		return false;
 
 	if (!cpu->sampled) {
 		cpu->sampled = true;
 		brbe_read(cpu);
 	}
+
+	return true;
 }
 
 /**

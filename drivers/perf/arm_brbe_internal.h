@@ -291,7 +291,8 @@ void brbe_buffer_follow(struct branch_records *cpu);
 void brbe_buffer_update(struct branch_records *cpu);
 void brbe_buffer_sched_task(struct perf_event_pmu_context *pmu_ctx, struct task_struct *task,
 			    bool sched_in);
-void brbe_buffer_read(struct branch_records *cpu);
+bool brbe_buffer_read(struct branch_records *cpu, const struct arm_pmu_task_ctx *task_ctx,
+		      u32 filter);
 void brbe_buffer_resume(struct pmu_hw_events *cpuc);
 void brbe_buffer_restart(struct branch_records *cpu);
 bool brbe_buffer_lend(struct branch_records *cpu, const void *token);
