@@ -133,11 +133,9 @@ static void cpu_wide(uint64_t unused)
 
 static struct walk *sleeper;
 
-/* At its work, since a pseudo-NMI in the middle of a switch gets no stack. */
 static bool is_sleepers(const struct sample *sample)
 {
-	return walk_at(sample->user_pc) == sleeper &&
-	       walk_cell_offset(sleeper, sample->user_pc) == CELL_AFTER_SVC0;
+	return walk_at(sample->user_pc) == sleeper;
 }
 
 static void *sleeping_thread(void *unused)
