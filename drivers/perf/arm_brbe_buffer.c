@@ -172,6 +172,17 @@ static inline void brbe_read(struct branch_records *cpu)
 	cpu->copy.nr = brbe_read_banks(cpu->copy.records, cpu->size, brbfcr);
 }
 
+/* perf schedules a cgroup's events while the last task is still the current one. */
+static bool brbe_event_is_for_current(const struct perf_event *event)
+{
+#ifdef CONFIG_CGROUP_PERF
+	if (event->cgrp)
+		return cgroup_is_descendant(perf_cgroup_from_task(current, NULL)->css.cgroup,
+					    event->cgrp->css.cgroup);
+#endif
+	return true;
+}
+
 /**
  * brbe_history_wanted() - find whether the current task's history is of any use
  *
@@ -185,9 +196,12 @@ bool brbe_history_wanted(void)
 	if (!cpu->injects)
 		return false;
 
-	for_each_set_bit(idx, cpu->cpuc->branch_mask, ARMPMU_MAX_HWEVENTS)
-		if (brbe_event_keeps_history(cpu->cpuc->events[idx]))
+	for_each_set_bit(idx, cpu->cpuc->branch_mask, ARMPMU_MAX_HWEVENTS) {
+		struct perf_event *event = cpu->cpuc->events[idx];
+
+		if (brbe_event_keeps_history(event) && brbe_event_is_for_current(event))
 			return true;
+	}
 
 	return false;
 }

@@ -25,8 +25,8 @@ static atomic_t task_ctx_holders;
 /**
  * armpmu_task_ctx_init() - say what a context is. One backend may do so, once.
  * @size: the size of its struct arm_pmu_task_ctx
- * @wanted: tells whether an event that is scheduled on this CPU would use a
- *	context. It is called with interrupts disabled.
+ * @wanted: tells whether an event that is scheduled on this CPU would use the
+ *	current task's context. It is called with interrupts disabled.
  *
  * Return: 0 or -ENOMEM.
  */
@@ -50,7 +50,7 @@ static void task_ctx_alloc(struct callback_head *work)
 {
 	struct rcu_head *head;
 
-	/* A request may be made in a context switch, for the next task's events. */
+	/* The task may have slept since the request. */
 	scoped_guard(irqsave) {
 		if (!task_ctx_is_due()) {
 			work->func = NULL;

@@ -102,10 +102,7 @@ bool kvm_brbe_allows_id(const struct kvm *kvm, u64 val)
  */
 void kvm_brbe_id_written(struct kvm *kvm, u64 val)
 {
-	bool asked = val & ID_AA64DFR0_EL1_BRBE;
-
-	WRITE_ONCE(kvm->arch.brbe.asked, asked);
-	if (asked)
+	if (val & ID_AA64DFR0_EL1_BRBE)
 		WRITE_ONCE(kvm->arch.brbe.listed, true);
 }
 
@@ -113,10 +110,12 @@ void kvm_brbe_id_written(struct kvm *kvm, u64 val)
  * kvm_brbe_is_certain() - find whether a VM is known to need its buffers' state
  * @kvm: the VM
  *
- * Return: false if the guest has no buffer, or a write of the ID field may be yet
- * to say so. The state of another kind of buffer then does no harm.
+ * If the ID field is set by default, a restore may be yet to clear it.
+ *
+ * Return: false if the state of another kind of buffer may do no harm.
  */
 bool kvm_brbe_is_certain(struct kvm *kvm)
 {
-	return READ_ONCE(kvm->arch.brbe.asked) || (kvm_vm_has_ran_once(kvm) && kvm_has_brbe(kvm));
+	return kvm_has_brbe(kvm) &&
+	       (kvm->arch.brbe.mode == KVM_BRBE_REQUEST || kvm_vm_has_ran_once(kvm));
 }

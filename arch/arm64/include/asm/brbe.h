@@ -6,9 +6,9 @@
 #ifndef __ASM_BRBE_H
 #define __ASM_BRBE_H
 
+#include <linux/atomic.h>
 #include <linux/jump_label.h>
 #include <linux/percpu.h>
-#include <linux/perf_event.h>
 #include <linux/thread_info.h>
 #include <linux/types.h>
 
@@ -107,13 +107,11 @@ extern atomic_t brbe_nr_events;
  * slow to clear it. A key of the driver's own could not be set in event_init(),
  * which may hold a mutex that CPU hotplug takes.
  */
+DECLARE_STATIC_KEY_FALSE(perf_sched_events);
+
 static __always_inline bool brbe_may_record(void)
 {
-#ifdef CONFIG_ARM64_BRBE
-	return static_branch_unlikely(&perf_sched_events);
-#else
-	return false;
-#endif
+	return IS_ENABLED(CONFIG_ARM64_BRBE) && static_branch_unlikely(&perf_sched_events);
 }
 
 static __always_inline bool brbe_in_use(void)
@@ -172,7 +170,8 @@ static __always_inline u64 brbe_kprobe_enter(unsigned long esr)
 	unsigned long imm = esr & ESR_ELx_BRK64_ISS_COMMENT_MASK;
 	u64 brbcr;
 
-	if (unlikely(!brbe_may_record()))
+	/* This is brbe_may_record(), laid out to take no branch if it is true. */
+	if (!IS_ENABLED(CONFIG_ARM64_BRBE) || !static_branch_likely(&perf_sched_events))
 		return 0;
 
 	if (unlikely(imm != KPROBES_BRK_IMM && imm != KRETPROBES_BRK_IMM) ||

@@ -48,13 +48,11 @@ enum kvm_brbe_mode {
  * struct kvm_vm_brbe - what user space has made of a VM's branch record buffers
  * @mode: kvm-arm.brbe, when the VM was created
  * @listed: user space sees the registers. This is never cleared.
- * @asked: its last write of the ID field gave the guest the extension
  * @other_size: its last write of BRBIDR0_EL1 was for another kind of buffer
  */
 struct kvm_vm_brbe {
 	enum kvm_brbe_mode mode;
 	bool listed;
-	bool asked;
 	bool other_size;
 };
 

@@ -8,7 +8,6 @@
 
 #define PMU_DIRS	"/sys/bus/event_source/devices/armv[89]*"
 #define INJECT		"/sys/module/arm_brbe/parameters/inject"
-#define PARANOID	"/proc/sys/kernel/perf_event_paranoid"
 
 /* report_text.c: the report goes to its file and to the standard output. */
 bool text_open(const char *path);
