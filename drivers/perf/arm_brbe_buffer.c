@@ -384,6 +384,7 @@ static enum brbe_need brbe_need(const struct branch_records *cpu,
 		u64 *at_last_switch = &event->hw.extra_reg.config;
 		u32 counted;
 		u64 reach;
+		s64 left;
 
 		if (!forecast)
 			continue;
@@ -396,8 +397,8 @@ static enum brbe_need brbe_need(const struct branch_records *cpu,
 
 		reach = brbe_forecast_reach(forecast, event->hw.last_period);
 		least_reach = min(least_reach, reach);
-		need = max(need, brbe_forecast_need(forecast, reach,
-						    local64_read(&event->hw.period_left) - counted));
+		left = local64_read(&event->hw.period_left) - counted;
+		need = max(need, brbe_forecast_need(forecast, reach, left));
 	}
 
 	if (!task_ctx || least_reach == U64_MAX)
