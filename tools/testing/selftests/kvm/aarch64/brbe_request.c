@@ -274,6 +274,9 @@ FIXTURE_TEARDOWN(other_size)
 
 TEST_F(other_size, taken_before_a_zero_id_field)
 {
+	/* QEMU writes the reset values back before a VM comes in. */
+	brbe_set_id_field(self->vcpu, brbe_get_id_field(self->vcpu));
+
 	brbe_set_state(self->vcpu, &self->state);
 	brbe_set_id_field(self->vcpu, 0);
 	run_with_version(self->vcpu, 0);
