@@ -14,6 +14,7 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include <asm/irq_regs.h>
 #include <asm/virt.h>
 
 #include "arm_brbe.h"
@@ -82,6 +83,16 @@ static void brbe_update(struct pmu_hw_events *cpuc)
 	brbe_buffer_update(cpu);
 }
 
+/*
+ * Whoever reads a guest's sample takes all its addresses for the guest's. No vCPU
+ * is loaded in user space, which saves most samples the call to KVM.
+ */
+static bool brbe_would_mislead(const struct perf_event *event)
+{
+	return !user_mode(get_irq_regs()) && !(brbe_event_filter(event) & BRBE_GUEST) &&
+	       armpmu_samples_guest(event);
+}
+
 /**
  * brbe_save_stack() - give a sample its branch stack
  * @cpuc: this CPU's events
@@ -102,8 +113,7 @@ void brbe_save_stack(struct pmu_hw_events *cpuc, struct perf_event *event,
 
 	stack->nr = 0;
 
-	/* Whoever reads a guest's sample takes all its addresses for the guest's. */
-	if (query.filter && ((query.filter & BRBE_GUEST) || !armpmu_samples_guest(event)) &&
+	if (query.filter && !brbe_would_mislead(event) &&
 	    brbe_buffer_read(cpu, task_ctx, query.filter)) {
 		stack->nr = brbe_build_stack(stack->entries, &query, &cpu->copy,
 					     task_ctx ? &task_ctx->history : NULL);
