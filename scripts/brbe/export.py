@@ -13,8 +13,8 @@ from pathlib import Path
 from . import carry, layout, usertree
 from .bases import LTS, paths_on
 from .cache import digest
-from .fit import Fit
-from .git import BASE_TAG, git, text_at
+from .fit import Fit, text_at
+from .git import BASE_TAG, git
 from .hunks import without_hashes
 from .patch import File, Growth, Patch
 from .series import Series, diffs
@@ -111,7 +111,7 @@ def export(root: Path, tree: Path, upstream: Callable[[str], Path] | None = None
     changed = {key for key in {*tree_was, *tree_is} if tree_was.get(key) != tree_is.get(key)}
     if changed - tree_is.keys():
         # A rebase drops a fix that upstream took in, but earlier releases still need it.
-        taken = Fit(text_at(tree, BASE_TAG), diffs(series.patches.values())).taken
+        taken = Fit(text_at(tree, BASE_TAG, git), diffs(series.patches.values())).taken
         changed -= {_label(Patch(subject=subject)) for subject in taken} - tree_is.keys()
     clashes = sorted(key for key in changed
                      if checkout_is.get(key) not in (checkout_was.get(key), tree_is.get(key)))

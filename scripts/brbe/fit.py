@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from difflib import unified_diff
+from functools import cache
 from pathlib import Path
 
 from .hunks import Hunk, join, split
@@ -45,6 +46,12 @@ def _same_call(ours: str, theirs: str) -> bool:
     return theirs.startswith(call[1]) if call else False
 
 
+def _repeats(new: list[str], near: list[str]) -> bool:
+    """Whether most of the new lines that have words are there already."""
+    words = {line[1:] for line in new if re.search(r"\w", line)}
+    return 2 * len(words & {*near}) > len(words)
+
+
 def _changed(text: list[str], hunk: Hunk, reverse: bool, sure: bool) -> tuple[list[str], bool]:
     """The text with the hunk, and whether all of its context was there.
 
@@ -67,6 +74,11 @@ def _changed(text: list[str], hunk: Hunk, reverse: bool, sure: bool) -> tuple[li
         if not places or len(places) > 1 and not exact:
             continue
         start = min((abs(at - hunk.line), at) for at in places)[1] + len(lead)
+        # An insertion often ends as its context does, and so would fit again beside itself.
+        if not exact and all(line[0] == " " for line in old) and _repeats(
+                [line for line in core if line[0] == added],
+                text[max(start - len(body), 0):start + len(body)]):
+            break
         # Context with the head of a function needs no heading to confirm it.
         confirmed = exact or any(re.match(r" \w.*\(", line) for line in sought)
         if confirmed and not sure or _in_function(heading, text[:max(start - len(before), 1)]):
@@ -176,6 +188,26 @@ def is_optional(diff: str) -> bool:
 
 def recorded(tree: Path) -> list[str]:
     return text_of(tree / RECORD).splitlines()
+
+
+def not_ours(tree: Path, diffs: Mapping[str, str], added: Iterable[str],
+             git: Callable[..., str]) -> list[str]:
+    """The subjects that were skipped, and those that a release merged since then has too.
+
+    git(tree, *arguments) gives git's output. `added` are files that only the series has.
+    """
+    skipped = recorded(tree)
+    if (tree / ".git").exists() and (release := git(
+            tree, "log", "-1", "--no-show-signature", "--format=%H", "-G^SUBLEVEL =", "--",
+            "Makefile").strip()) and not git(tree, "ls-tree", release, "--", *added):
+        skipped += Fit(text_at(tree, release, git), diffs).taken
+    return skipped
+
+
+def text_at(tree: Path, commit: str, git: Callable[..., str]) -> Callable[[str], str]:
+    """Reads that commit's files. One that it lacks is empty."""
+    return cache(lambda path: git(tree, "ls-tree", commit, "--", path)
+                 and git(tree, "cat-file", "blob", f"{commit}:{path}"))
 
 
 def record_mail(record: str, author: str, date: str) -> str:

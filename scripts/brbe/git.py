@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
 """Git, deaf to the user's settings where the bytes of its output matter."""
-from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from .steps import capture
@@ -16,12 +14,6 @@ BASE_TAG = "brbe-base"
 
 def git(tree: Path, *arguments: str | Path, stdin: str = "", **env: str) -> str:
     return capture(["git", *arguments], cwd=tree, stdin=stdin, env={**NEUTRAL, **env})
-
-
-def text_at(tree: Path, commit: str) -> Callable[[str], str]:
-    """Reads that commit's files. One that it lacks is empty."""
-    return cache(lambda path: git(tree, "ls-tree", commit, "--", path)
-                 and git(tree, "cat-file", "blob", f"{commit}:{path}"))
 
 
 def identity(author: str, date: str) -> dict[str, str]:

@@ -10,8 +10,8 @@ from pathlib import Path
 from . import layout, usertree
 from .bases import LTS, paths_on
 from .cache import scratch
-from .fit import RECORD, Fit, recorded
-from .git import git, text_at
+from .fit import RECORD, not_ours, recorded
+from .git import git
 from .patch import File, Patch
 from .series import diffs, take_out
 from .steps import Failure, capture
@@ -56,27 +56,17 @@ def _releases(root: Path, base: str) -> Iterator[Release]:
             yield f"commit {commit[:12]}", patches, own(patches, hashes.get)
 
 
-def _not_ours(patches: dict[str, Patch], tree: Path) -> list[str]:
-    """The subjects that were skipped, and those that a release merged since then has too."""
-    skipped = recorded(tree)
-    if usertree.is_git(tree) and (release := git(
-            tree, "log", "-1", "--format=%H", "-G^SUBLEVEL =", "--", "Makefile").strip()):
-        added = {path for patch in patches.values() for path in patch.new_files}
-        added -= {path for patch in patches.values() for path in patch.removed_files}
-        if not git(tree, "ls-tree", release, "--", *added):
-            skipped += Fit(text_at(tree, release), diffs(patches.values())).taken
-    return skipped
-
-
 def _reversed(patches: dict[str, Patch], tree: Path) -> Overlay:
     paths = {path for patch in patches.values() for path in patch.changed_files}
-    not_ours = _not_ours(patches, tree)
+    added = {path for patch in patches.values() for path in patch.new_files}
+    added -= {path for patch in patches.values() for path in patch.removed_files}
+    staying = not_ours(tree, diffs(patches.values()), added, git)
     with scratch() as work:
         git(work, "init", "--quiet")
         for path in paths:
             if file := File.at(tree / path):
                 file.write(work / path)
-        take_out([patch for patch in patches.values() if patch.subject not in not_ours], work)
+        take_out([patch for patch in patches.values() if patch.subject not in staying], work)
         return {path: File.at(work / path)
                 for path in paths | ({RECORD} if recorded(tree) else set())}
 

@@ -13,7 +13,7 @@ from brbe.git import commit_base, git
 from brbe.paths import BUILD, REPO
 from brbe.series import Series, diffs
 from brbe.steps import Failure, capture
-from toy import contents, write_files
+from toy import contents, makefile, write_files
 
 REAL = {"linux": (REPO, kernel.upstream()), "qemu": (REPO / "qemu", sources.qemu())}
 
@@ -156,6 +156,23 @@ def test_the_tarball_says_how_to_leave_a_patch_to_perf_out(tarball, home, bare):
     fit("--remove")
     capture(["patch", "-p1", "-F0", "-i", dist / "fitted/remove.diff"], bare)
     assert digests(contents(bare)) == before
+
+
+@pytest.mark.xdist_group("tarball")
+def test_the_tarball_leaves_a_fix_that_a_merge_brought_later(tarball, home, bare):
+    subprocess.run(["tar", "-xz"], input=tarball, cwd=home, check=True)
+    dist = home / f"linux-{BASE}-brbe"
+    capture([dist / "fit"], bare)
+    git(bare, "am", *sorted(dist.glob("fitted/*.patch")))
+    git(bare, "switch", "--create", "stable", "brbe-base")
+    assert take_in(fixes()[0], bare)
+    write_files(bare, {"Makefile": makefile(BASE, 999)})
+    git(bare, "commit", "--all", "--message=Stable update")
+    git(bare, "switch", "brbe")
+    git(bare, "merge", "--strategy-option=ours", "stable")
+    capture([dist / "fit", "--remove"], bare)
+    capture(["patch", "-p1", "-F0", "-i", dist / "fitted/remove.diff"], bare)
+    assert git(bare, "diff", "--name-only", "stable") == ""
 
 
 @pytest.mark.xdist_group("tarball")

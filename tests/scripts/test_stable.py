@@ -128,6 +128,19 @@ def test_less_context_does_only_where_the_place_is_certain(home, body, fits):
             Draft(home).apply(HUNK)
 
 
+@pytest.mark.parametrize("theirs", ["/* Why. */", "/* Reworded. */"])
+def test_an_insertion_is_not_fitted_beside_itself(home, theirs):
+    old = "int f(void)\n{\n\tint a;\n\n\tb;\n\tc;\n}\n"
+    new = old.replace("\tb;", "\t/* Why. */\n\tlock();\n\tmend();\n\n\tb;")
+    write_files(home, {"f.c": old})
+    commit_base(home)
+    write_files(home, {"f.c": new})
+    diff = git(home, "diff")
+    write_files(home, {"f.c": new.replace("/* Why. */", theirs)})
+    with pytest.raises(Misfit):
+        Draft(home).apply(diff)
+
+
 @pytest.fixture
 def tools(home, monkeypatch):
     """A series whose patches to perf and to the selftests conflict with its base."""
