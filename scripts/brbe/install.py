@@ -12,7 +12,7 @@ from .series import Series
 from .steps import capture, say, step
 
 NAME = "brbe-profile"
-MODULES = "__init__ profile relay steps view vm vm_options".split()
+MODULES = "__init__ profile recording relay steps view vm vm_options".split()
 BUILT = "qemu-system-aarch64 bin/perf profile/Image profile/agent profile/perf".split()
 PATHS = '''from pathlib import Path
 

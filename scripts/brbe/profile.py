@@ -1,28 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0
 """Records a branch profile of the user's arm64 program on the emulator."""
-import glob
 import os
 import re
 import resource
 import shutil
 import socket
 import struct
-import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from . import recording
 from .paths import BUILD
-from .relay import PASSED_ON, Kind, Relay, input_path, stream_settings
-from .steps import Failure, say, tail
+from .relay import Kind, Relay, input_path, signals_held, stream_settings
+from .steps import Failure, say
 from .view import JOB, View, under
 from .vm import ROOTFS, Machine, export
 
 PARTS = BUILD / "profile"
 KERNEL = PARTS / "Image"
-HOST_PERF = BUILD / "bin/perf"
 BUILD_ID_OPTIONS = "-B", "--no-buildid", "--buildid-mmap"
 # Each default, and the options of perf record that displace it.
 DEFAULTS = {
@@ -40,7 +38,6 @@ DEFAULTS = {
 ARCHITECTURES = {3: "x86", 40: "ARM", 62: "x86-64"}
 AARCH64 = 183
 PT_INTERP = 3
-Profiles = dict[Path, tuple[int, int] | None]
 
 
 @dataclass(frozen=True)
@@ -148,7 +145,7 @@ def _write_list(path: Path, words: Iterable[object]) -> None:
     path.write_bytes(b"".join(os.fsencode(str(word)) + b"\0" for word in words))
 
 
-def _prepare(job: Job, view: View) -> None:
+def _prepare(job: Job, view: View, draft: Path) -> None:
     """Write what guest/agent.c reads."""
     program = _find(job, view)
     for path in Path.cwd(), job.output.parent, *job.libraries, *filter(None, [job.sysroot]):
@@ -177,23 +174,22 @@ def _prepare(job: Job, view: View) -> None:
         *(f"+{name}={value}" for name, value in job.environment.items())])
     _write_list(folder / "perf", [
         under(JOB / "host", (PARTS / "perf").resolve()), "record", "--no-buildid-cache",
-        f"--output={job.output}", *options, "--", job.program, *job.arguments])
+        f"--output={draft}", *options, "--", job.program, *job.arguments])
 
 
-def _run(machine: Machine, job: Job) -> Relay:
+def _run(machine: Machine, job: Job, draft: Path) -> Relay:
     debian = ROOTFS.resolve()
     ours, theirs = socket.socketpair()
     with tempfile.TemporaryDirectory(prefix="brbe-profile-") as name, ours, theirs:
         work = Path(name)
         (work / "root").mkdir()
         _prepare(job, View(work / "root", job.sysroot or debian, debian,
-                           [job.program, Path.cwd(), *job.libraries]))
+                           [job.program, Path.cwd(), *job.libraries]), draft)
         machine = replace(machine, cpu=f"sve=on,{machine.cpu}",
                           append=f"init={JOB}/agent loglevel=5 swiotlb=noforce {machine.append}")
         # Environment and signals are for the program. QEMU must live on, for perf to finish.
-        command = ["/usr/bin/env", "--ignore-environment",
-                   "--block-signal=" + ",".join(number.name for number in PASSED_ON),
-                   *machine.command(work / "root"),
+        # It inherits our mask of signals.
+        command = ["/usr/bin/env", "--ignore-environment", *machine.command(work / "root"),
                    *export("host", Path("/")), *export("debian", debian, ",readonly=on"),
                    "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
                    "-device", "virtio-serial-device,max_ports=2",
@@ -211,21 +207,8 @@ def _run(machine: Machine, job: Job) -> Relay:
     return relay
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    """Tells a new profile from an old one, or from none."""
-    if not path.exists() or not path.stat().st_size:
-        return None
-    return path.stat().st_ino, path.stat().st_mtime_ns
-
-
-def _profiles(output: Path) -> Profiles:
-    """--switch-output and --timestamp-filename put a time after the name."""
-    return {path: _identity(path)
-            for path in (output, *output.parent.glob(glob.escape(output.name) + ".[0-9]*"))}
-
-
-def _count_records(job: Job, relay: Relay, before: Profiles) -> Counter[str]:
-    """How many of each kind the profile holds. Raises Failure unless it is new and whole."""
+def _count_records(job: Job, relay: Relay, draft: Path) -> Counter[str]:
+    """How many of each kind the profile holds. Raises Failure unless it is whole."""
     said = re.sub(r"(?m)^\[ perf record: .*\n", "", relay.perf_output.decode(errors="replace"))
     if said:
         say(said.rstrip("\n"))
@@ -233,35 +216,13 @@ def _count_records(job: Job, relay: Relay, before: Profiles) -> Counter[str]:
         raise Failure(f"cannot write {job.output} or a file of the program's: {os.strerror(error)}")
     if "Failed to collect" in said:
         raise Failure(f"cannot start {job.program}; the reason is above")
-    written = [path for path, now in _profiles(job.output).items()
-               if now not in (before.get(path), None)]
-    if not written:
+    if not (written := recording.written(draft)):
         raise Failure("perf record wrote no profile; its reason is above")
-    return sum(map(_records_in, written), Counter())
+    return sum(map(recording.records_in, written), Counter())
 
 
-def _records_in(path: Path) -> Counter[str]:
-    read = subprocess.run([HOST_PERF, "report", "--stats", "--force", "--input", path],
-                          stdin=subprocess.DEVNULL, capture_output=True, env={"LC_ALL": "C"})
-    stats = read.stdout.decode(errors="replace").partition("Aggregated stats:")[2]
-    if read.returncode or not stats or b"data size field is 0" in read.stderr:
-        raise Failure("perf record wrote no profile that can be read:\n"
-                      + tail(read.stderr.decode(errors="replace")))
-    return Counter({kind: int(count) for kind, count in
-                    reversed(re.findall(r"(\w+) events: +(\d+)", stats))})
-
-
-def _restore(output: Path, before: tuple[int, int] | None) -> None:
-    """Remove what a failed perf has left, and put back the profile that it moved aside."""
-    old = output.with_name(output.name + ".old")
-    if output.is_file() and (not before or _identity(output) != before):
-        output.unlink()
-    if before and _identity(old) == before and not output.exists():
-        old.rename(output)
-
-
-def _judge(machine: Machine, job: Job, relay: Relay, records: Counter[str], status: int) -> None:
-    """Raise Failure if the profile is not what the user meant. It stays for them to look at."""
+def _judge(job: Job, relay: Relay, records: Counter[str], status: int) -> None:
+    """Raise Failure if the profile is not what the user meant."""
     missing = re.search(rb"error while loading shared libraries: (.+?):", relay.last_output)
     if missing and status == 127:
         raise Failure(f"{job.program} needs the library {os.fsdecode(missing[1])}. Name its folder "
@@ -269,39 +230,50 @@ def _judge(machine: Machine, job: Job, relay: Relay, records: Counter[str], stat
     if relay.output_error:
         raise Failure(f"cannot write the program's output: {relay.output_error.strerror}")
     if records["THROTTLE"]:
-        raise Failure(f"{job.output} is skewed: the kernel throttled sampling. Give a longer -c")
+        raise Failure("the profile is skewed: the kernel throttled sampling. Give a longer -c")
     if records["LOST"] or records["LOST_SAMPLES"]:
-        raise Failure(f"{job.output} is skewed: perf lost samples. Give a larger -m or a longer -c")
-    if relay.timed_out:
-        raise Failure(f"timed out after {machine.timeout:g} s; {job.output} has the run so far")
-    if not records["SAMPLE"]:
-        reason = f"{job.output} has no samples: the program ran for less than one period (-c)"
+        raise Failure("the profile is skewed: perf lost samples. Give a larger -m or a longer -c")
+    if not records["SAMPLE"] and not relay.timed_out:
+        reason = "there are no samples: the program ran for less than one period (-c)"
         if _events(perf_options(job.perf_options)) != ["cycles:u"]:
             raise Failure(f"{reason}, or the emulator does not count that event. It counts "
                           "cycles, instructions, branches, pc_write_retired and branch-misses")
         say(f"[profile] {reason}")
 
 
-def record(machine: Machine, job: Job) -> int:
-    """Write the profile. Return the program's exit status, or minus the signal that ended it."""
-    for path in machine.kernel, PARTS / "agent", PARTS / "perf", HOST_PERF:
-        if not path.exists():
-            raise Failure(f"{path} is missing; see `make profile-parts`")
-    before, relay = _profiles(job.output), None
+def _record(machine: Machine, job: Job, draft: Path) -> int:
     try:
-        relay = _run(machine, job)
-        records = _count_records(job, relay, before)
-    except (Failure, KeyboardInterrupt) as error:
-        # A signal that comes after the run must not cost the finished profile.
-        if isinstance(error, Failure) or not relay:
-            _restore(job.output, before[job.output])
+        relay = _run(machine, job, draft)
+        records = _count_records(job, relay, draft)
+        if Kind.OFFSET in relay.report:
+            os.lseek(0, relay.report[Kind.OFFSET], os.SEEK_SET)
+        status = os.waitstatus_to_exitcode(relay.report[Kind.STATUS])
+        _judge(job, relay, records, status)
+        if is_profile := bool(records["SAMPLE"] or not status):
+            for path in recording.written(draft):
+                recording.deliver(path, draft, job.output)
+    except BaseException:
+        recording.salvage(draft, job.output)
         raise
-    if Kind.OFFSET in relay.report:
-        os.lseek(0, relay.report[Kind.OFFSET], os.SEEK_SET)
-    status = os.waitstatus_to_exitcode(relay.report[Kind.STATUS])
-    _judge(machine, job, relay, records, status)
+    if relay.timed_out:
+        kept = f"{job.output} has the run so far" if is_profile else "there are no samples"
+        raise Failure(f"timed out after {machine.timeout:g} s; {kept}")
     if Kind.LEFT_RUNNING in relay.report:
         say("[profile] processes that outlived the program were killed")
     say(f"[profile] {job.output} comes from an emulator: its branch paths are real, "
-        "its cycle counts and mispredictions are the model's")
+        "its cycle counts and mispredictions are the model's" if is_profile else
+        f"[profile] {job.output} was not written")
     return status
+
+
+def record(machine: Machine, job: Job) -> int:
+    """Write the profile. Return the program's exit status, or minus the signal that ended it."""
+    for path in machine.kernel, PARTS / "agent", PARTS / "perf", recording.HOST_PERF:
+        if not path.exists():
+            raise Failure(f"{path} is missing; see `make profile-parts`")
+    if not os.access(job.output.parent, os.W_OK):
+        raise Failure(f"cannot write {job.output}: its folder is not writable")
+    # A signal that comes after the run must not cost the finished profile.
+    with signals_held(), tempfile.TemporaryDirectory(prefix=".brbe-profile-",
+                                                     dir=job.output.parent) as drafts:
+        return _record(machine, job, Path(drafts, "perf.data"))

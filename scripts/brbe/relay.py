@@ -7,6 +7,8 @@ import socket
 import stat
 import struct
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from .steps import say
@@ -32,6 +34,16 @@ class Kind(IntEnum):
     WRITE_ERROR = 8  # its errno
     OFFSET = 9  # where the program left a file that was its input
     STATUS = 10  # perf's wait status, which is the last message
+
+
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """They wait for Relay.run(), or for the end of the block."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def stream_kind(fd: int) -> str:
@@ -81,6 +93,7 @@ class Relay:
                   if signal.getsignal(number) != signal.SIG_IGN}
         # In the background, a read from the terminal is then an error and does not stop us.
         signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+        mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, PASSED_ON)
         try:
             while Kind.STATUS not in self.report and self._keep_time():
                 wait = min(self.deadline, self.next_progress) - time.monotonic()
@@ -95,6 +108,7 @@ class Relay:
         except (EOFError, ConnectionError):
             pass
         finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             for number, handler in before.items():
                 signal.signal(number, handler)
 

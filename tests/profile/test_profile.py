@@ -7,13 +7,14 @@ import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from brbe import profile
+from brbe import profile, recording
 from brbe.paths import CACHE, REPO
-from brbe.relay import Relay
+from brbe.relay import Kind, Relay
 from brbe.steps import capture
 from brbe.vm import Machine
 from command import PROFILE, compile_in, perf, run, samples
@@ -188,13 +189,63 @@ def test_a_program_under_usr_share_has_its_own_path(folder):
     assert " /usr/share/doc/subject\n" in perf(folder, "buildid-list")
 
 
-def test_a_full_disk_keeps_the_earlier_profile(folder):
+def test_a_full_disk_keeps_the_earlier_profile_and_what_fitted(folder):
     script = """mkdir disk; mount -t tmpfs -o size=1M none disk; echo earlier >disk/perf.data
-                "$@"; status=$?; cat disk/*; exit $status"""
+                "$@"; status=$?; cat disk/perf.data; cp disk/*.partial perf.data; exit $status"""
     done = run(folder, "-o", "disk/perf.data", "--perf-args=-c 2003", "./subject", "loops",
                command=[*OWN_MOUNTS, script, "sh", *PROFILE])
     assert (done.returncode, done.stdout) == (125, "earlier\n")
     assert "No space left" in done.stderr, done.stderr
+    assert samples(folder)["first_loop"] > 300
+
+
+def earlier_profiles(folder):
+    """Returns a check that they are untouched, and that the run left only the files named."""
+    names = "perf.data", "perf.data.old"
+    for name in names:
+        (folder / name).write_text(name)
+    before = {*os.listdir(folder)}
+
+    def check(*new):
+        assert all((folder / name).read_bytes() == name.encode() for name in names)
+        assert {*os.listdir(folder)} == {*before, *new}
+    return check
+
+
+@pytest.mark.parametrize("arguments, status, error", [
+    (["./my prog"], 125, "needs the library"),
+    (["./subject", "fail"], 3, "no samples"),
+    (["--perf-args=--nonsense", "./subject"], 125, "wrote no profile"),
+])
+def test_a_run_that_fails_replaces_nothing(folder, arguments, status, error):
+    dynamic_program(folder)
+    untouched = earlier_profiles(folder)
+    done = run(folder, "--perf-args=-c 1000000000", *arguments)
+    assert done.returncode == status and error in done.stderr, done.stderr
+    untouched()
+
+
+@pytest.mark.parametrize("arguments, error", [
+    (["--memory=128M", "./subject", "loops", "hog"], "ran out of its 128M"),
+    (["--perf-args=-c 5003 -m 16", "sh", "-c", "./subject loops; kill -9 $PPID"], "can be read"),
+], ids=["memory", "unfinished"])
+def test_a_partial_profile_is_kept(folder, arguments, error):
+    untouched = earlier_profiles(folder)
+    done = run(folder, *arguments)
+    assert done.returncode == 125 and error in done.stderr, done.stderr
+    untouched("perf.data.partial")
+    assert f"{folder}/perf.data.partial" in done.stderr
+    (folder / "perf.data.partial").rename(folder / "perf.data")
+    assert samples(folder)["first_loop"] > 25
+    assert "first_loop" in perf(folder, "report", "--branch-stack", "--stdio")
+
+
+def test_profiles_with_a_time_in_their_names(folder):
+    done = run(folder, "--perf-args=--timestamp-filename", "./subject", "loops")
+    assert done.returncode == 0, done.stderr
+    (written,) = folder.glob("perf.data.2*")
+    written.rename(folder / "perf.data")
+    assert samples(folder)["first_loop"] > 25
 
 
 def test_output_that_cannot_be_written(folder):
@@ -255,9 +306,10 @@ def test_a_negative_interval_is_refused(folder):
 def test_a_timeout_keeps_the_profile(folder):
     for seconds in 4, 16, 64, 256:
         done = run(folder, f"--timeout={seconds}", "./subject", "loops", "rest")
-        assert done.returncode == 125 and "has the run so far" in done.stderr, done.stderr
+        assert done.returncode == 125 and "timed out" in done.stderr, done.stderr
         if done.stdout == "resting\n":
             break
+    assert "has the run so far" in done.stderr
     assert samples(folder)["second_loop"] > 25
 
 
@@ -279,25 +331,31 @@ def test_nobody_reads_its_messages(folder):
 
 def test_a_signal_after_the_run_keeps_the_profile(folder, monkeypatch):
     def interrupted(path):
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGTERM)
+        return Counter(SAMPLE=1)
 
-    def whole_run(machine, job):
-        job.output.write_text("whole")
-        return Relay(None, 1, 1)
+    def whole_run(machine, job, draft):
+        draft.write_text("whole")
+        relay = Relay(None, 1, 1)
+        relay.report[Kind.STATUS] = 0
+        return relay
 
     job = profile.Job("", [], {}, folder / "perf.data", [], None, [], 0)
     monkeypatch.setattr(profile, "_run", whole_run)
-    monkeypatch.setattr(profile, "_records_in", interrupted)
+    monkeypatch.setattr(recording, "records_in", interrupted)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         profile.record(Machine(kernel=profile.KERNEL), job)
+    signal.signal(signal.SIGTERM, before)
     assert job.output.read_text() == "whole"
 
 
-def test_a_short_run_keeps_its_status_and_the_earlier_profile(folder):
+def test_a_short_run_keeps_the_earlier_profile_as_old(folder):
     (folder / "perf.data").write_text("earlier")
-    done = run(folder, "--perf-args=-e cycles:u -c 1000000000", "./subject", "fail")
-    assert done.returncode == 3 and "has no samples" in done.stderr, done.stderr
+    done = run(folder, "--perf-args=-e cycles:u -c 1000000000", "./subject")
+    assert done.returncode == 0 and "no samples" in done.stderr, done.stderr
     assert (folder / "perf.data.old").read_text() == "earlier"
+    assert not samples(folder)
 
 
 def test_make_passes_the_sysroot_and_the_users_python_path(folder):
