@@ -14,7 +14,7 @@ from pathlib import Path
 
 from . import recording
 from .paths import BUILD
-from .relay import Kind, Relay, input_path, signals_held, stream_settings
+from .relay import Kind, Relay, Stopped, input_path, signals_held, stream_settings
 from .steps import Failure, say
 from .view import JOB, View, under
 from .vm import ROOTFS, Machine, export
@@ -276,4 +276,7 @@ def record(machine: Machine, job: Job) -> int:
     # A signal that comes after the run must not cost the finished profile.
     with signals_held(), tempfile.TemporaryDirectory(prefix=".brbe-profile-",
                                                      dir=job.output.parent) as drafts:
-        return _record(machine, job, Path(drafts, "perf.data"))
+        try:
+            return _record(machine, job, Path(drafts, "perf.data"))
+        except Stopped as stop:
+            return -stop.number

@@ -34,6 +34,14 @@ class Kind(IntEnum):
     WRITE_ERROR = 8  # its errno
     OFFSET = 9  # where the program left a file that was its input
     STATUS = 10  # perf's wait status, which is the last message
+    STARTED = 11  # none; it comes before any of the program's output
+
+
+class Stopped(Exception):
+    """The user has stopped the machine, and not just the program."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
 
 
 @contextmanager
@@ -83,7 +91,7 @@ class Relay:
         self.output_error: OSError | None = None
         self.perf_output = b""
         self.last_output = b""
-        # The agent's closing messages
+        # The agent's messages that come once
         self.report: dict[Kind, int] = {}
 
     def run(self) -> None:
@@ -133,17 +141,20 @@ class Relay:
         return True
 
     def _pass_on(self) -> None:
-        """A stop goes to the program. Another kills it, and a third gives up the profile."""
+        """A stop goes to the program. Another kills it, and a third stops the machine."""
         number, now = os.read(self.signals, 1)[0], time.monotonic()
         if number not in STOPS:
             self._send(Kind.SIGNAL, number)
+        elif Kind.STARTED not in self.report:
+            # Sent now, it would meet the handler that perf's child has until its exec.
+            raise Stopped(number)
         elif not self.first_stop:
             self.first_stop = now
             self._send(Kind.SIGNAL, number)
         # timeout(1) sends its one signal both to us and to our process group.
         elif now > self.first_stop + 1:
             if self.killed:
-                raise KeyboardInterrupt
+                raise Stopped(number)
             self.first_stop = now
             self._kill()
 

@@ -38,7 +38,10 @@
 })
 
 /* The first four are streams. brbe/relay.py says what each message means. */
-enum { IN, OUT, ERR, PERF, CLOSED, SIGNAL, CYCLES, LEFT_RUNNING, WRITE_ERROR, OFFSET, STATUS };
+enum {
+	IN, OUT, ERR, PERF, CLOSED, SIGNAL, CYCLES, LEFT_RUNNING, WRITE_ERROR, OFFSET, STATUS,
+	STARTED,
+};
 
 static struct {
 	long kind, value;
@@ -332,6 +335,16 @@ static int relay(int signals)
 		pid_t ended;
 
 		must(poll(fds, PERF + 3, -1));
+		if (fds[PERF + 2].revents) {
+			must(read(signals, &info, sizeof(info)));
+			if (info.ssi_signo == SIGUSR1 && !program) {
+				program = info.ssi_pid;
+				send_message(STARTED, 0);
+			}
+			while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
+				if (ended == perf)
+					return status;
+		}
 		if (fds[IN].revents)
 			relay_input();
 		for (int stream = OUT; stream <= PERF; stream++)
@@ -339,14 +352,6 @@ static int relay(int signals)
 				relay_output(stream);
 		if (fds[PERF + 1].revents)
 			obey_host();
-		if (fds[PERF + 2].revents) {
-			must(read(signals, &info, sizeof(info)));
-			if (info.ssi_signo == SIGUSR1 && !program)
-				program = info.ssi_pid;
-			while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
-				if (ended == perf)
-					return status;
-		}
 		if (program && held_signal) {
 			kill(-program, held_signal);
 			held_signal = 0;

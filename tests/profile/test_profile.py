@@ -290,6 +290,29 @@ def test_a_signal_goes_to_the_program_and_the_profile_stays(folder, attitude, nu
     assert samples(folder)["second_loop"] > 25
 
 
+@pytest.mark.parametrize("options, delay, number", [
+    *(([], delay, signal.SIGINT) for delay in (0, 0.2, 0.4, 0.6, 0.8, 1)),
+    (["--qemu-arg=-S"], 0, signal.SIGINT),
+    (["--qemu-arg=-S"], 0, signal.SIGTERM),
+])
+def test_a_signal_during_the_boot_ends_the_run(folder, options, delay, number):
+    """With -S the machine never starts."""
+    untouched = earlier_profiles(folder)
+    with subprocess.Popen(["env", "--default-signal", *PROFILE, *options, "--perf-args=-c 99999999",
+                           "./subject", "rest"], cwd=folder, stdin=subprocess.DEVNULL,
+                          stdout=subprocess.DEVNULL, start_new_session=True) as process:
+        try:
+            while process.poll() is None and not run(
+                    folder, f"--parent={process.pid}", command=["pgrep"]).stdout:
+                time.sleep(0.01)
+            time.sleep(delay)
+            os.killpg(process.pid, number)
+            assert process.wait(60) == -number
+        finally:
+            process.kill()
+    untouched()
+
+
 def test_progress_and_the_end_of_the_emulator(folder):
     with resting(folder, "--progress=0.05", "./subject") as process:
         assert re.fullmatch(rb"\[profile\] \d+:\d\d, [\d,]+ million cycles so far\n",
