@@ -9,10 +9,10 @@ SLOW := $(PYTEST) -m slow
 # For tests that keep both cores busy by themselves. Their output is shown as it comes.
 ALONE := $(SLOW) -n 0 --capture=no
 
-.PHONY: test test-kunit test-warnings test-compile test-tooling test-report test-report-full test-parts test-releases matrix
+.PHONY: test test-kunit test-warnings test-compile test-tooling test-parts test-releases matrix
 test: qemu kernel headers rootfs ## Run the quick tests, two at a time (K=name chooses some)
 	@MAKEFLAGS= make --no-print-directory selftests kvm-selftests $(BUILD)/kvm/ring profile-parts bzip2 oracle \
-		$(BUILD)/model/test.img $(STRESS) || { echo '0 passed, 1 failed'; false; }
+		brbe-report $(BUILD)/model/test.img $(STRESS) || { echo '0 passed, 1 failed'; false; }
 	@$(QUICK) tests
 test-kunit: qemu kernel rootfs ## Run the driver's KUnit suites
 	@$(QUICK) tests/kunit
@@ -22,10 +22,6 @@ test-compile: selftests kvm-selftests host-perf ## Apply the series and compile 
 	@$(PYTEST) tests/scripts/test_series.py tests/matrix/test_touched.py
 test-tooling: qemu kernel rootfs host-perf ## Test the scripts and make targets
 	@$(QUICK) tests/scripts
-test-report: qemu kernel rootfs selftests ## Run brbe-report on good, faulty and missing hardware
-	@$(QUICK) tests/report
-test-report-full: qemu kernel kernel-mainline rootfs selftests ## Run it on mainline, and on rarer machines (slow)
-	@$(SLOW) tests/report
 test-parts: qemu headers rootfs ## Build and test each of the series' first three parts (slow)
 	@$(ALONE) tests/matrix/test_parts.py
 test-releases: | packages ## Apply the series to each release of both bases that Debian has (slow)

@@ -11,6 +11,7 @@ from .cache import locked
 from .paths import BUILD, REPO, from_variable
 from .series import Series
 from .steps import Failure, exit_with, say
+from .version import version
 
 LINUX = "linux" if BASE == LTS else f"linux-{BASE}"
 
@@ -62,6 +63,7 @@ TARGETS: dict[str, Callable[..., int | None]] = {
     "series": series,
     "unapply": lambda: apply.unapply(REPO, required("KERNEL")),
     "upgrade": lambda: apply.upgrade(REPO, required("KERNEL")),
+    "version": lambda: print(version()),
 }
 
 exit_with(lambda: TARGETS[sys.argv[1]](*sys.argv[2:]))

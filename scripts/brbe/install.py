@@ -4,12 +4,11 @@ import shutil
 from pathlib import Path
 
 from . import rootfs
-from .bases import BASE
 from .cache import publish, scratch
-from .git import git
 from .paths import BUILD, CONFIGS, REPO
 from .series import Series
 from .steps import capture, say, step
+from .version import version
 
 NAME = "brbe-profile"
 MODULES = "__init__ profile recording relay steps view vm vm_options".split()
@@ -66,10 +65,8 @@ def install(prefix: Path, destdir: Path) -> None:
 
 
 def deb() -> Path:
-    commit = git(REPO, "log", "-1", "--date=format:%Y%m%d.%H%M%S", "--format=%cd.g%h").strip()
-    version = f"{BASE}+git{commit}"
     architecture = capture(["dpkg", "--print-architecture"]).strip()
-    package = BUILD / f"deb/{NAME}_{version}_{architecture}.deb"
+    package = BUILD / f"deb/{NAME}_{version()}_{architecture}.deb"
     with scratch() as work:
         tree = work / "tree"
         own = tree / "usr/lib" / NAME
@@ -81,7 +78,7 @@ def deb() -> Path:
         libraries = capture(["dpkg-shlibdeps", "-O", own / "qemu-system-aarch64", own / "bin/perf"],
                             work)
         (tree / "DEBIAN/control").write_text(CONTROL.format(
-            name=NAME, version=version, architecture=architecture,
+            name=NAME, version=version(), architecture=architecture,
             maintainer=[*Series(REPO).patches.values()][-1].author,
             size=capture(["du", "-sk", tree]).split()[0],
             libraries=libraries.strip().removeprefix("shlibs:Depends=")))

@@ -9,13 +9,17 @@ from pathlib import Path
 
 import pytest
 from brbe.paths import BUILD
+from brbe.steps import capture
+from brbe.version import version
 from cpus import AWKWARD, IGNORES, INJECT_OFF, LATE, PSEUDO_NMI, SELF_EMPTY, TRIMS_8, UNDEF
 from pytest import param
 
 INSTALLED = BUILD / "selftests/arm64"
+SINGLE = BUILD / "brbe-report"
 MAINLINE = dict(kernel=BUILD / "mainline/Image", smp=2)
 NO_BUFFER = dict(cpu="brbe-records=0")
-STATUS = {"RIGHT": 0, "WRONG": 1, "UNSURE": 3, "UNAVAILABLE": 4}
+SHORT = "RIGHT, BUT SHORT"
+STATUS = {"RIGHT": 0, SHORT: 0, "WRONG": 1, "UNSURE": 3, "UNAVAILABLE": 4}
 REPORT = "./brbe-report"
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 SYSCTL = "/proc/sys/kernel"
@@ -75,7 +79,11 @@ def ran_every_program(text):
 
 @pytest.mark.early
 def test_good_cpu(machine):
-    text = report(machine(smp=2), "RIGHT", selftests=True)
+    """With the single static file, and nothing beside it"""
+    assert "INTERP" not in capture(["readelf", "--segments", SINGLE])
+    text = report(machine(smp=2), "RIGHT", edit=lambda path: shutil.copy(SINGLE, path))
+    says(text, f"^built from the series +{re.escape(version())}$", "^checks +the host alone",
+         r"^ok +switch_every_8.*% full \(100% expected\)")
     says(text, r"^caps/branches +64 ", r"^caps/branch_history +0-1 ",
          r"^log .*arm_brbe: 64 branch records", "^CPUs 0-1: .* 64 records, passed the self-check",
          "^ok +brbe_gaps: signals", " 0 differ", "^arm_brbe.inject +on",
@@ -89,12 +97,16 @@ def test_good_cpu(machine):
 
 
 @pytest.mark.parametrize("options, patterns", [
-    param(dict(cpu=IGNORES), ["64 records, failed the self-check"], id="failed-self-check"),
-    param(dict(append=INJECT_OFF), ["^arm_brbe.inject +off", "64 records, injection is off"],
+    param(dict(cpu=IGNORES), ["64 records, failed the self-check",
+                              "^Verdict: .* failed the check of injection"],
+          id="failed-self-check"),
+    param(dict(append=INJECT_OFF), ["^arm_brbe.inject +off", "64 records, injection is off",
+                                    "^Verdict: .* arm_brbe.inject is off"],
           id="inject-off", marks=slow)])
 def test_without_history(machine, options, patterns):
-    text = report(machine(**options), "RIGHT")
+    text = report(machine(**options), SHORT)
     says(text, "^caps/branch_history +empty", "^log .*arm_brbe: .*keeping no history",
+         "^CPUs online +0\nCPUs present +0$", r"^ok +switch_every_8.*% full \(100% with history\)",
          "^- CPUs 0 keep no history", "^ok +off_and_on_beside_ind_call", *patterns)
     between(text, 1, 50, *SWITCHES)
 
@@ -159,14 +171,14 @@ def test_out_of_time(machine):
 
 
 @slow
-@pytest.mark.parametrize("options, pattern", [
-    param(dict(smp=2, cpu=TRIMS_8), "failed the self-check", id="failed-self-check"),
-    param(dict(smp=3, cpu="brbe-records-per-cpu=8:0:32"), "^ok +brbe_gaps: every_kind_of_cpu",
-          id="unlike"),
+@pytest.mark.parametrize("options, verdict, pattern", [
+    param(dict(smp=2, cpu=TRIMS_8), SHORT, "failed the self-check", id="failed-self-check"),
+    param(dict(smp=3, cpu="brbe-records-per-cpu=8:0:32"), "RIGHT",
+          "^ok +brbe_gaps: every_kind_of_cpu", id="unlike"),
     param(dict(smp=2, mode="nvhe", append=PSEUDO_NMI, cpu=f"{AWKWARD},{LATE},{SELF_EMPTY}"),
-          "keep history, yet", id="unkind")])
-def test_with_selftests(machine, options, pattern):
-    text = report(machine(**options), "RIGHT", selftests=True)
+          SHORT, "keep history, yet", id="unkind")])
+def test_with_selftests(machine, options, verdict, pattern):
+    text = report(machine(**options), verdict, selftests=True)
     says(text, "^ok +brbe_moves: ", " 0 differ", pattern)
 
 

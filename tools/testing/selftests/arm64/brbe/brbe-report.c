@@ -19,13 +19,14 @@ static const char help[] =
 	"Checks this machine's branch stacks against code whose every branch is known,\n"
 	"measures how full they are and what they cost, and writes a file to attach to a\n"
 	"bug report. It takes under two minutes and takes no CPU offline. Run it as root\n"
-	"for all the tests, and under taskset to choose the CPUs.\n"
+	"for all the tests, and under taskset to choose the CPUs. It starts no guest.\n"
 	"\n"
 	"  -o, --output FILE  write FILE, not " DEFAULT_FILE "\n"
 	"  -h, --help         print this\n"
 	"\n"
 	"Exit status:\n"
-	"  0  RIGHT        every stack that was checked is right\n"
+	"  0  RIGHT        every stack that was checked is right; BUT SHORT is added\n"
+	"                  if a CPU keeps less history than it should\n"
 	"  1  WRONG        a stack is not what ran\n"
 	"  2               bad usage, or the file could not be written\n"
 	"  3  UNSURE       no stack was wrong, but a test failed or did not finish\n"
@@ -63,8 +64,8 @@ static void restore_sample_rate(const char *rate)
 		       rate);
 }
 
-/* Returns whether any CPU recorded a branch. */
-static bool test_cpus(void)
+/* Returns whether any CPU recorded a branch. Sets @why_short if one lacks history. */
+static bool test_cpus(const char **why_short)
 {
 	bool recorded = false, instructions = true;
 	struct kind *kinds;
@@ -82,6 +83,7 @@ static bool test_cpus(void)
 		if (kinds[i].records) {
 			test_walks(&kinds[i]);
 			measure_costs(&kinds[i]);
+			*why_short = *why_short ?: judge_history(&kinds[i]);
 			recorded = true;
 			instructions &= kinds[i].instructions;
 		}
@@ -106,12 +108,13 @@ static enum status test_machine(void)
 {
 	const char *rate = first_line(MAX_SAMPLE_RATE);
 	long warnings = read_number(WARN_COUNT);
+	const char *why_short = NULL;
 	bool recorded, warned;
 
 	if (!has_self_check())
 		remark("This driver, like mainline's, has no self-check and promises no history.");
 	jobs_begin();
-	recorded = test_cpus();
+	recorded = test_cpus(&why_short);
 	restore_sample_rate(rate);
 
 	warned = read_number(WARN_COUNT) != warnings;
@@ -131,6 +134,8 @@ static enum status test_machine(void)
 	if (!recorded)
 		return verdict(EXIT_UNSURE, "UNSURE. ",
 			       "Every stack was empty. Firmware or a hypervisor may forbid them.");
+	if (why_short)
+		return verdict(EXIT_RIGHT, "RIGHT, BUT SHORT. No stack was wrong, but ", why_short);
 	return verdict(EXIT_RIGHT, "RIGHT. No stack that was checked lacks or invents a branch.",
 		       outcomes[LEFT_OUT] ? " Some tests were left out." : "");
 }

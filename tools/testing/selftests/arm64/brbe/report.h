@@ -51,7 +51,8 @@ enum outcome { RIGHT, WRONG, DIFFERS, FAILED, LEFT_OUT, NR_OUTCOMES };
  * @cpus: where
  * @tests: the report's own tests
  * @nr_tests: length of @tests
- * @argv: in place of @tests, a selftest beside this program and its arguments
+ * @argv: in place of @tests, a selftest and its arguments
+ * @main: that selftest, if it is linked in and not beside this program
  * @not_promised: a rejected stack is a difference, and is not wrong
  * @quiet: say nothing of the tests that pass
  */
@@ -60,6 +61,7 @@ struct job {
 	const struct test *tests;
 	size_t nr_tests;
 	const char *const *argv;
+	int (*main)(int argc, char **argv);
 	bool not_promised;
 	bool quiet;
 };
@@ -97,9 +99,17 @@ void describe_kind(const struct kind *kind);
 
 /* report_walks.c */
 void test_walks(struct kind *kind);
+const char *judge_history(const struct kind *kind);
 
 /* report_cost.c */
 void measure_costs(const struct kind *kind);
+
+/* With SINGLE_FILE these selftests are linked in, each with its main() so renamed. */
+int brbe_fields(int argc, char **argv);
+int brbe_filters(int argc, char **argv);
+int brbe_gaps(int argc, char **argv);
+int brbe_isolation(int argc, char **argv);
+int brbe_moves(int argc, char **argv);
 
 /* report_selftests.c */
 void run_selftests(const struct kind *kind);

@@ -59,6 +59,8 @@ static const char *beside_this_program(const char *name)
 
 static void __noreturn job_child(const struct job *job, int output)
 {
+	int argc = 0;
+
 	must(dup2(output, STDOUT_FILENO));
 	must(dup2(output, STDERR_FILENO));
 	signal(SIGCHLD, SIG_DFL);
@@ -66,12 +68,17 @@ static void __noreturn job_child(const struct job *job, int output)
 	must(prctl(PR_SET_PDEATHSIG, SIGKILL));
 	must(sched_setaffinity(0, sizeof(*job->cpus), job->cpus));
 
-	if (job->argv) {
+	if (job->argv && !job->main) {
 		execv(beside_this_program(job->argv[0]), (char *const *)job->argv);
 		fail("cannot run %s: %m", job->argv[0]);
 	}
 	/* The tests find the PMU of the job's CPUs. */
 	memset(&machine, 0, sizeof(machine));
+	if (job->main) {
+		while (job->argv[argc])
+			argc++;
+		exit(job->main(argc, (char **)job->argv));
+	}
 	exit(run_tests(job->tests, job->nr_tests, 1, NULL));
 }
 
@@ -154,7 +161,7 @@ void job_run(const struct job *job)
 		outcomes[FAILED]++;
 		return;
 	}
-	if (job->argv && access(beside_this_program(job->argv[0]), X_OK)) {
+	if (job->argv && !job->main && access(beside_this_program(job->argv[0]), X_OK)) {
 		remark("Some selftests are not installed beside this program.");
 		conclude(job, LEFT_OUT, "not installed", NULL);
 		return;

@@ -13,6 +13,10 @@
 #define SYSLOG_ACTION_READ_ALL		3
 #define SYSLOG_ACTION_SIZE_BUFFER	10
 
+#ifndef SERIES_VERSION
+#define SERIES_VERSION	"in a kernel tree, which does not name its version"
+#endif
+
 bool exists(const char *pattern)
 {
 	glob_t found;
@@ -154,14 +158,17 @@ void describe_system(void)
 	};
 	struct utsname name;
 
+	field("built from the series", "%s", SERIES_VERSION);
+	field("checks", "the host alone: it starts no guest, so KVM is not tested");
+
 	heading("Machine");
 	must(uname(&name));
 	field("kernel", "%s %s", name.release, name.version);
 	field("board", "%s", board());
 	field("emulator", "%s", is_emulated() ? "yes" : "no sign of one");
 	field("hypervisor", "%s", is_guest() ? "probably" : "no sign of one");
-	field("CPUs", "%s online, of %s", first_line("/sys/devices/system/cpu/online"),
-	      first_line("/sys/devices/system/cpu/present"));
+	field("CPUs online", "%s", first_line("/sys/devices/system/cpu/online"));
+	field("CPUs present", "%s", first_line("/sys/devices/system/cpu/present"));
 	field("this CPU's MIDR", "%#010lx", cpu_midr(sched_getcpu()));
 	field("load", "%s", first_line("/proc/loadavg"));
 	field("user", "%s", geteuid() ? "not root" : "root");

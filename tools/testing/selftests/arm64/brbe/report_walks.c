@@ -24,7 +24,7 @@ static struct event *open_user(uint64_t classes, pid_t pid, bool samples)
 }
 
 /* Returns the fill in percent. */
-static double check_stacks(struct event *event)
+static double check_stacks(struct event *event, const char *expected)
 {
 	const struct tally *tally = &event->tally;
 	uint64_t end = now_ns() + MAX_TIME_NS;
@@ -35,13 +35,16 @@ static double check_stacks(struct event *event)
 		collect(&tally->warm, 1, "stacks of a walk");
 
 	fill = 100.0 * tally->warm_entries / (tally->warm * tested->records);
-	note("%5.1f%% full; %lu branches in %lu stacks", fill, tally->compared, tally->walked);
+	note("%5.1f%% full (%s); %lu branches in %lu stacks", fill, expected, tally->compared,
+	     tally->walked);
 	return fill;
 }
 
 static void measure_fill(pid_t pid)
 {
-	double fill = check_stacks(open_user(BR_ANY, pid, true));
+	const char *expected = !tested->instructions ? "any is right" :
+			       tested->history ? "100% expected" : "100% with history";
+	double fill = check_stacks(open_user(BR_ANY, pid, true), expected);
 
 	tested->least_fill = min(tested->least_fill, fill);
 }
@@ -84,7 +87,7 @@ static void off_and_on(uint64_t every)
 	open_user(BR_IND_CALL, pid, false);
 	walk_add(walk, CALL(ioctl, event->fds[0], PERF_EVENT_IOC_DISABLE), NO_CALL);
 	walk_add(walk, CALL(ioctl, event->fds[0], PERF_EVENT_IOC_ENABLE), NO_CALL);
-	check_stacks(event);
+	check_stacks(event, "any is right");
 }
 
 static const struct test tests[] = {
@@ -104,7 +107,20 @@ void test_walks(struct kind *kind)
 	job_run(&(struct job){ &kind->cpus, tests, ARRAY_SIZE(tests) });
 	if (!kind->instructions)
 		say("The period is in cycles, and may hold too few branches to fill a stack.");
-	else if (kind->history && kind->least_fill < 99)
-		remark("CPUs %s keep history, yet one test's stacks were only %.1f%% full.",
-		       cpu_list(&kind->cpus), kind->least_fill);
+}
+
+/* Says why the stacks of these CPUs are shorter than this driver promises, or returns NULL. */
+const char *judge_history(const struct kind *kind)
+{
+	if (!has_self_check())
+		return NULL;
+	if (!kind->history)
+		return *first_line(INJECT) == 'N' ?
+		       "arm_brbe.inject is off, so each switch empties the stacks." :
+		       "a CPU failed the check of injection. Please send this report.";
+	if (!kind->instructions || kind->least_fill >= 99)
+		return NULL;
+	remark("CPUs %s keep history, yet one test's stacks were %.1f%% full (100%% expected).",
+	       cpu_list(&kind->cpus), kind->least_fill);
+	return "a CPU lost history that it should keep. Please send this report.";
 }
