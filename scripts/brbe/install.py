@@ -46,6 +46,7 @@ def _fill(prefix: Path) -> None:
             (CONFIGS / "dist/copyright", prefix / f"share/doc/{NAME}/copyright")]:
         publish(source, destination)
     (new / "brbe/paths.py").write_text(PATHS)
+    (new / "brbe/version.py").write_text(f"def version():\n    return {version()!r}\n")
     capture(["strip", new / "qemu-system-aarch64", new / "bin/perf"])
     shutil.copytree(root, new / "rootfs", symlinks=True)
     capture(["chmod", "--recursive", "u+w,go=u-w,a-t", new])

@@ -69,11 +69,28 @@ def records_kernel(options: Sequence[str]) -> bool:
             or bool(re.search(r"\b(k|kernel|hv|kcore)\b", " ".join(options))))
 
 
+def _machines_own(name: Path, view: View) -> Path | None:
+    """The file that takes the place of ours, if the name leads to one, as /bin/sh does."""
+    path = Path(os.path.realpath(name.parent), name.name)
+    if (file := view.source(path)) != path:
+        return file
+    if path.is_symlink() and not Path(os.path.realpath(path)).is_symlink():  # not a loop
+        return _machines_own(path.parent / path.readlink(), view)
+    return None
+
+
 def _find(job: Job, view: View) -> str:
     """The path to execute. A bare name that is no file here is looked up in the machine."""
     if "/" in job.program or os.path.isfile(job.program):
-        _check_program(Path(job.program), Path(job.program), view)
-        _check_visible(job.program, view)
+        name = Path(job.program)
+        if file := _machines_own(name, view):
+            if not file.is_file():
+                raise Failure(f"{name} is not among the emulated machine's files")
+            if not file.is_relative_to(view.debian):
+                _check_program(name, file, view)
+        else:
+            _check_program(name, name, view)
+            _check_visible(name, view)
         return job.program
     for folder in job.environment.get("PATH", os.defpath).split(":"):
         path = Path(folder, job.program).absolute()
@@ -89,10 +106,14 @@ def _check_program(name: Path, file: Path, view: View) -> None:
         raise Failure(f"{name}: no such file")
     with file.open("rb") as stream:
         head = stream.read(4096)
+    if re.match(rb"#![ \t]*(\S*/env[ \t]+)?\S+\r\n", head):
+        raise Failure(f"{name} has CRLF line ends, so its #! line names no interpreter")
     if script := re.match(rb"#![ \t]*(\S+)", head):
         needs = "interpreter", script[1]
-    elif not head.startswith(b"\x7fELF") or len(head) < 64:
+    elif not head.startswith(b"\x7fELF"):
         raise Failure(f"{name} is not an ELF program, nor a script that starts with #!")
+    elif len(head) < 64:
+        raise Failure(f"{name} is cut short")
     elif (machine := int.from_bytes(head[18:20], "little")) != AARCH64:
         raise Failure(f"{name} is for {ARCHITECTURES.get(machine, 'another CPU')}, not for arm64")
     else:
@@ -108,17 +129,25 @@ def _check_program(name: Path, file: Path, view: View) -> None:
 
 
 def _loader(name: Path, file: Path) -> bytes:
+    """Raises Failure if the file lacks a part. Without its sections it would have no symbols."""
     with file.open("rb") as stream:
-        def read(offset: int, size: int) -> bytes:
-            if offset + size > file.stat().st_size:
+        def check(offset: int, size: int) -> None:
+            if size and offset + size > file.stat().st_size:
                 raise Failure(f"{name} is cut short")
+
+        def read(offset: int, size: int) -> bytes:
+            check(offset, size)
             return os.pread(stream.fileno(), size, offset)
 
-        table, count = struct.unpack("<Q16xH", read(32, 26))
+        table, sections, count, section_count = struct.unpack("<QQ8xH2xH", read(32, 30))
+        if sections:
+            check(sections, 64 * section_count)
+        loader = b""
         for kind, offset, size in struct.iter_unpack("<I4xQ16xQ16x", read(table, 56 * count)):
+            check(offset, size)
             if kind == PT_INTERP:
-                return read(offset, size).partition(b"\0")[0]
-    return b""
+                loader = read(offset, size).partition(b"\0")[0]
+    return loader
 
 
 def _is_visible(path: str | Path, view: View) -> bool:

@@ -149,6 +149,11 @@ def test_a_wrong_profile_is_reported(folder, arguments, error):
     (["./in put"], "not an ELF program"),
     (["./arm32"], "is for ARM, not for arm64"),
     (["./short"], "is cut short"),
+    (["./half"], "is cut short"),
+    (["./nameless"], "is cut short"),
+    (["./crlf"], "has CRLF line ends"),
+    (["./crlf-env"], "has CRLF line ends"),
+    (["/usr/bin/qemu-aarch64"], "not among the emulated machine's files"),
     (["./unexecutable"], "not executable"),
     (["./musl"], "needs the loader /lib/ld-musl-aarch64.so.1"),
     (["./script"], "needs the interpreter /usr/bin/absent"),
@@ -172,6 +177,8 @@ def test_the_cause_is_named(folder, arguments, error):
     elf = (folder / "subject").read_bytes()
     for name, content in {
             "arm32": elf[:18] + b"\x28" + elf[19:], "short": elf[:100], "unexecutable": elf,
+            "half": elf[:40] + bytes(8) + elf[48:4096], "nameless": elf[:-1],
+            "crlf": b"#!/bin/sh\r\n", "crlf-env": b"#!/usr/bin/env sh\r\n",
             "musl": elf.replace(b"ld-linux-aarch64.so.1", b"ld-musl-aarch64.so.1\0", 1),
             "script": b"#!/usr/bin/absent\n", "indirect": b"#!./unexecutable\n"}.items():
         (folder / name).write_bytes(content)
@@ -179,6 +186,25 @@ def test_the_cause_is_named(folder, arguments, error):
     os.mkfifo(folder / "fifo")
     done = run(folder, *arguments)
     assert done.returncode == 125 and error in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("name", ["/bin/sh", "./link"])
+def test_the_machines_program_by_its_path(folder, name):
+    (folder / "link").symlink_to("/usr/bin/sh")
+    done = run(folder, "--", name, "-c", "uname -m")
+    assert (done.returncode, done.stdout) == (0, "aarch64\n"), done.stderr
+
+
+def test_the_standard_output_is_refused_for_the_profile(folder):
+    done = run(folder, "-o", "-", "./subject")
+    assert done.returncode == 2 and "standard output is the program's" in done.stderr, done.stderr
+    assert not (folder / "-").exists()
+
+
+def test_the_version(folder):
+    commit = capture(["git", "rev-parse", "--short=7", "HEAD"], REPO).strip()
+    assert re.fullmatch(rf"brbe-profile \d+\.\d+\+git[\d.]+g{commit}\S*\n",
+                        run(folder, "--version", check=True).stdout)
 
 
 def test_a_program_under_usr_share_has_its_own_path(folder):
@@ -402,6 +428,8 @@ def works_by_itself(folder, prefix):
                  env={"BASE": "x", "PATH": f"{prefix}/bin:{os.defpath}"})
     done = run(folder, "brbe-profile", "--", "./subject", "loops", "shell", "fail", **alone)
     assert (done.returncode, done.stdout) == (3, "axc\n768\n"), done.stderr
+    assert (run(folder, "brbe-profile", "--version", **alone).stdout
+            == run(folder, "--version", check=True).stdout)
     listed = run(folder, "brbe-perf", "buildid-list", **alone).stdout
     assert f" {prefix}/lib/brbe-profile/rootfs/" in listed
     assert samples(folder)["first_loop"] > 25
