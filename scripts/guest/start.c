@@ -15,6 +15,7 @@ int __wrap_execvp(const char *name, char *const argv[])
 	const char *path = getenv("PROGRAM");
 	char **kept = environ;
 	int argc = 0;
+	sigset_t none;
 
 	while (argv[argc])
 		argc++;
@@ -34,6 +35,13 @@ int __wrap_execvp(const char *name, char *const argv[])
 	dup2(3, STDOUT_FILENO);
 	dup2(4, STDERR_FILENO);
 	closefrom(3);
+
+	/* Undo what perf did to them, before the user's signals can come. */
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+
 	/* Tell the agent which process group the user's signals are for. */
 	setpgid(0, 0);
 	kill(1, SIGUSR1);

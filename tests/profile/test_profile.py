@@ -195,6 +195,11 @@ def test_the_machines_program_by_its_path(folder, name):
     assert (done.returncode, done.stdout) == (0, "aarch64\n"), done.stderr
 
 
+def test_no_signal_starts_blocked_or_ignored(folder):
+    done = run(folder, "--", "/bin/busybox", "grep", "^Sig[BI]", "/proc/self/status")
+    assert done.stdout.split() == ["SigBlk:", 16 * "0", "SigIgn:", 16 * "0"], done.stderr
+
+
 def test_the_standard_output_is_refused_for_the_profile(folder):
     done = run(folder, "-o", "-", "./subject")
     assert done.returncode == 2 and "standard output is the program's" in done.stderr, done.stderr
