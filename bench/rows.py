@@ -132,8 +132,10 @@ def _switch(name: str, title: str, target: Target | None, branches: int, every: 
         switches = max(samples * every, 4000, 10 * threads)
         return workload("switch", threads, branches, switches, scope, mode, every, kind)
 
-    # Without branch stacks all switches are alike, so a short run will do.
-    return Row(name, title, job(ANY_USER, 50), job(PLAIN, 10), target, fill=True)
+    # Without branch stacks all switches are alike, so a short run will do. But perf may not
+    # have found the frequency within one.
+    return Row(name, title, job(ANY_USER, 50), job(PLAIN, 10 if mode == "period" else 50), target,
+               fill=True)
 
 
 def _servers(branches: int) -> list[Row]:

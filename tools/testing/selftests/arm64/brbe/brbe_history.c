@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -118,8 +119,24 @@ static void *end_thread(void *unused)
 	return NULL;
 }
 
+/*
+ * Go on in a child, whose events are inherited ones, and keep its relatives on its
+ * CPU. The parent leaves, or perf would swap the original events into the child.
+ */
+static void descend(void)
+{
+	pin_to(machine.cpus[0]);
+	if (must(fork())) {
+		pin_to(machine.cpus[machine.nr_cpus - 1]);
+		must(wait(NULL));
+		_exit(0);
+	}
+	must(prctl(PR_SET_PDEATHSIG, SIGKILL));
+}
+
 static void join_threads_then_walk(void *walk)
 {
+	descend();
 	for (int i = 0; i < 3; i++) {
 		pthread_t thread;
 
@@ -131,6 +148,7 @@ static void join_threads_then_walk(void *walk)
 
 static void reap_children_then_walk(void *walk)
 {
+	descend();
 	for (int i = 0; i < 3; i++) {
 		if (!must(fork()))
 			_exit(0);
