@@ -346,9 +346,9 @@ static unsigned long brbe_switches(const struct task_struct *task)
 #define BRBE_SLICES_IN_REACH	16
 
 /*
- * To call the PMU driver for a counter adds a tenth to a context switch. An event
- * with a forecast is never on the cycle counter. A long one is on two counters,
- * the lower half first, unless the counters themselves are long.
+ * The PMU driver's own way to a counter adds 7% to a context switch. An event with
+ * a forecast is never on the cycle counter. A long one is on two counters, the
+ * lower half first, unless the counters themselves are long.
  */
 static u32 brbe_low_count(struct perf_event *event)
 {

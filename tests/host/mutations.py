@@ -53,7 +53,7 @@ MUTATIONS = (
     Mutation("history is joined to a buffer that emptied itself", RECORDS,
              "history && brbe_follows_history(copy)",
              "((MUTANT && history && copy->nr < BRBE_MAX_RECORDS) || (OLD))",
-             "brbe_gaps", "hardware_empties_buffer", "brbe-self-empty=300"),
+             "brbe_gaps", "hardware_empties_buffer", "brbe-self-empty=40"),
     Mutation("records are kept while the event is off", BUFFER,
              "\t\tbrbe_set_state(cpu, state, filter);\n",
              "OLD if (MUTANT && !cpu->history_filter) brbe_start(cpu, false); else\n",
