@@ -51,7 +51,7 @@ Plan = Mapping[Hardware, Sequence[str]]
 # The two unkind machines share the scenarios.
 QUICK: Plan = {
     SOUND[1]: HOST[::2] + ("bulk",),
-    SOUND[6]: HOST + PC + RARE + ("mid-switch",) + GUESTS,
+    SOUND[6]: HOST + PC + RARE + ("mid-switch",) * 3 + GUESTS,
     SOUND[11]: HOST[1::2] + ("rare",),
     SOUND[12]: HOST + PC + RARE + REAL + GUESTS,
     FLAWED[0]: ("steady-thread", "toggle-wide"),
@@ -59,7 +59,7 @@ QUICK: Plan = {
 }
 # Guests are slow, so half of the sound machines do without.
 FULL: Plan = {
-    hardware: HOST + PC + RARE + REAL + ("mid-switch",) + ("bulk",) * 20
+    hardware: HOST + PC + RARE + REAL + ("mid-switch",) * 3 + ("bulk",) * 20
     + GUESTS * (hardware in FLAWED[:2] or hardware in SOUND and hardware.records in (16, 64))
     for hardware in MACHINES}
 # With the least number of good stacks with entries, for each view.

@@ -373,7 +373,8 @@ static void open_mid_switch(void)
 		.scope = SCOPE_CPU_WIDE,
 		.config = PERF_COUNT_HW_INSTRUCTIONS,
 		.count_kernel = true,
-		.period = 1511,
+		/* A period may keep step with the workload, so each round has its own. */
+		.period = 1411 + random_below(200),
 		.filter = KERNEL | PERF_SAMPLE_BRANCH_ANY | random_fields(),
 	});
 	open_steady(SCOPE_THREAD, PERF_SAMPLE_BRANCH_ANY, 1000003);
@@ -489,7 +490,7 @@ static const struct scenario scenarios[] = {
 	{ "frequency", open_frequency, NULL, EVERYTHING, 20, 2, 14 },
 	{ "toggle", open_mixed_user, toggle, SWITCHING, 12, 2, 8 },
 	{ "toggle-wide", open_wide_and_narrow, toggle_wide, DO_SLEEP, 1, 1, 3 },
-	{ "mid-switch", open_mid_switch, NULL, DO_SLEEP, 1, 1, 8 },
+	{ "mid-switch", open_mid_switch, NULL, DO_SLEEP, 1, 1, 3 },
 	{ "throttle", open_throttled, NULL, SWITCHING, 100, 2, 10, 2000 },
 	{ "hotplug", open_hotplug, hotplug, SWITCHING, 6, 2, 12 },
 	{ "kvm", open_mixed, NULL, SWITCHING | DO_VCPU, 12, 2, 8 },
